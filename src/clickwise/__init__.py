@@ -1,0 +1,23 @@
+"""Predict clicks from logs, choose what to show, and learn from the result."""
+
+import importlib
+from typing import Any
+
+from clickwise.errors import InputError
+
+__version__ = "0.1.0"
+__all__ = ["InputError"]
+
+# Imported on first use, so that `clickwise --help` does not wait for numba.
+_HOMES = {
+    "Bandit": "bandits.bandit",
+    "Model": "model.model",
+    "load": "api",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"clickwise.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'clickwise' has no attribute {name!r}")

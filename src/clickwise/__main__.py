@@ -1,0 +1,3 @@
+from clickwise.cli.app import main
+
+main()

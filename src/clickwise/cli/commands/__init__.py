@@ -1,0 +1,1 @@
+"""One module per command. Each defines `PANEL` and `command`, and imports the library only when run."""
