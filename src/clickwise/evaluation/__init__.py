@@ -1,0 +1,1 @@
+"""How good predictions are: mergeable metrics, in total and by slice."""
