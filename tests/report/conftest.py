@@ -1,0 +1,1 @@
+from browsing import chromium, open_page  # noqa: F401
