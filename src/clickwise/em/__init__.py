@@ -1,0 +1,1 @@
+"""Expectation-maximisation for what click logs hide: groups, priors, position bias, late conversions."""
