@@ -52,8 +52,8 @@ class Block:
     def html(self) -> str:
         raise NotImplementedError
 
-    def image(self) -> dict[str, Any] | None:
-        """The Vega-Lite specification of this block as a still picture, if it has one."""
+    def chart(self) -> "Chart | None":
+        """This block as a chart that can be saved, if it has one."""
         return None
 
 
@@ -114,7 +114,11 @@ class Chart(Block):
             f'{note}<div class="chart"></div>{embed({**self.spec, **fit, "config": theme.CONFIG})}</figure>'
         )
 
+    def chart(self) -> "Chart":
+        return self
+
     def image(self) -> dict[str, Any]:
+        """The specification as a still picture, which carries its own title."""
         title = {"text": self.title, "subtitle": textwrap.wrap(self.note, 110)}
         return {**self.spec, "width": IMAGE_WIDTH, "title": title}
 

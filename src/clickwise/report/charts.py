@@ -12,6 +12,7 @@ from clickwise.report.blocks import Chart
 
 MOST_POINTS = 1500  # of one series; a screen shows no more, so longer ones are thinned evenly
 MOST_BARS = 40
+_TIME_TICKS = {"minutes": "%H:%M", "hours": "%H:%M", "date": "%b %-d", "week": "%b %-d", "month": "%b %Y"}
 
 
 class Axis(NamedTuple):
@@ -23,6 +24,7 @@ class Axis(NamedTuple):
     zero: bool = False
     time: bool = False
     domain: tuple[float, float] | None = None
+    ticks: Sequence[float] = ()
 
 
 class Series(NamedTuple):
@@ -45,7 +47,7 @@ def lines(
     title: str, series: Sequence[Series], x: Axis | str, y: Axis | str, note: str = "", *, wide: bool = False
 ) -> Chart:
     """Series over a shared pair of axes, with a legend if there are several."""
-    x, y = _axis(x), _axis(y)
+    x, y = _axis(x, [s.x for s in series]), _axis(y, [s.y for s in series])
     fresh = iter(theme.PALETTE * len(series))
     colors = {
         s.name: s.color or (theme.GREY if s.style in ("dashed", "steps") else next(fresh)) for s in series
@@ -104,7 +106,7 @@ def bars(
     wide: bool = False,
 ) -> Chart:
     """A horizontal bar for each of the first 40 labels, in the order given."""
-    axis = _axis(axis)._replace(zero=True)
+    axis = _axis(axis, [values])._replace(zero=True)
     chart, note = _by_label(labels, {"value": values}, colors, note)
     tips = [alt.Tooltip("name:N", title="Name"), _tip("value", axis)]
     chart = chart.mark_bar(size=15, cornerRadiusEnd=2).encode(x=_channel(alt.X, "value", axis), tooltip=tips)
@@ -125,7 +127,7 @@ def intervals(
     wide: bool = False,
 ) -> Chart:
     """An estimate and its interval for each of the first 40 labels, with a rule at `reference`."""
-    axis = _axis(axis)
+    axis = _axis(axis, [low, high])
     chart, note = _by_label(labels, {"value": values, "low": low, "high": high}, colors, note)
     ends = [_tip("low", axis._replace(title="From")), _tip("high", axis._replace(title="To"))]
     chart = chart.encode(tooltip=[alt.Tooltip("name:N", title="Name"), _tip("value", axis), *ends])
@@ -139,8 +141,17 @@ def intervals(
     return Chart(title, alt.layer(*layers, height=26 * min(len(labels), MOST_BARS)), note, wide=wide)
 
 
-def _axis(axis: Axis | str) -> Axis:
-    return Axis(axis) if isinstance(axis, str) else axis
+def _axis(axis: Axis | str, arrays: list[Any]) -> Axis:
+    if isinstance(axis, str):
+        return Axis(axis)
+    if axis.log and not axis.ticks:  # Vega would draw nine lines to a decade
+        values = np.concatenate([[], *arrays]).astype(float)
+        powers = np.log10(values[np.isfinite(values) & (values > 0)])
+        if len(powers) and (span := np.ptp(powers)) > 1:
+            decades = range(int(powers.min()) - 2, int(powers.max()) + 2, 1 + int(span) // 10)
+            steps = (1, 2, 5) if span < 3 else (1,)
+            return axis._replace(ticks=[float(f"{step}e{power}") for power in decades for step in steps])
+    return axis
 
 
 def _data(rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -152,7 +163,10 @@ def _channel(kind: Any, field: str, axis: Axis) -> Any:
     scale |= {"nice": False, "padding": 8} if axis.log or axis.time else {"zero": axis.zero}
     if axis.domain:
         scale |= {"domain": list(axis.domain), "clamp": True}
-    ticks = {"tickCount": 5, "labelOverlap": "greedy"} | ({"format": axis.format} if axis.format else {})
+    ticks: dict[str, Any] = {"values": list(axis.ticks), "tickCount": 99} if axis.ticks else {"tickCount": 5}
+    ticks["labelOverlap"] = "greedy"
+    if axis.format or axis.time:
+        ticks["format"] = axis.format or _TIME_TICKS
     stack = {} if axis.time else {"stack": None}
     return kind(f"{field}:{'T' if axis.time else 'Q'}", title=axis.title, scale=scale, axis=ticks, **stack)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import clickwise
 from clickwise import storage
 from clickwise.errors import InputError
-from clickwise.report.blocks import Block, asset, draw
+from clickwise.report.blocks import Block, Chart, asset, draw
 
 # Whatever a page holds, the browser lets it fetch and send nothing. Vega compiles its expressions.
 POLICY = (
@@ -46,9 +46,9 @@ class Page:
         return [block for section in self.sections for block in section.blocks if isinstance(block, Block)]
 
     @property
-    def charts(self) -> dict[str, Block]:
+    def charts(self) -> dict[str, Chart]:
         """The charts by title, to show or save one by one."""
-        return {block.title: block for block in self.blocks if hasattr(block, "title")}
+        return {chart.title: chart for block in self.blocks if (chart := block.chart())}
 
     def html(self) -> str:
         names = dict.fromkeys(["page.css", *(name for block in self.blocks for name in block.assets)])
@@ -71,7 +71,7 @@ class Page:
         kind = check_path(path)
         if kind == "html":
             content = self.html().encode(errors="replace")
-        elif specs := [spec for block in self.blocks if (spec := block.image())]:
+        elif specs := [chart.image() for block in self.blocks if (chart := block.chart())]:
             content = draw(specs, kind)
         else:
             raise InputError(f"cannot write {path}: this report has no chart; end the name with .html")

@@ -1,0 +1,52 @@
+"""Scores with a known truth, and their breakdown."""
+
+import numpy as np
+import pandas as pd
+
+from clickwise.evaluation.breakdown import Breakdown
+from clickwise.evaluation.metrics import Metrics
+
+
+def sigmoid(margin):
+    return 1 / (1 + np.exp(-margin))
+
+
+def zipf(random, values, rows):
+    chances = np.arange(1, values + 1) ** -1.1
+    return random.choice(values, rows, p=chances / chances.sum())
+
+
+def break_down(scores, labels, columns, weights=None, times=None, batch=7000):
+    """`scores` maps variants to probabilities, and `columns` slicings to each row's value."""
+    p, values = np.array(list(scores.values())), [np.asarray(column) for column in columns.values()]
+    keys = np.array([pd.util.hash_array(column) for column in values]).reshape(len(values), len(labels))
+    breakdown = Breakdown(list(scores), list(columns), timed=times is not None)
+    for start in range(0, len(labels), batch):
+        part = slice(start, start + batch)
+        w, t = (None if array is None else array[part] for array in (weights, times))
+
+        def name(slicing, rows, start=start):
+            return [str(value) for value in values[slicing][start + rows]]
+
+        breakdown.add(p[:, part], labels[part], w, keys[:, part], name, t)
+    metrics = [Metrics() for _ in p]
+    for total, row in zip(metrics, p, strict=True):
+        total.add(row, labels, weights)
+    return breakdown.findings(metrics)
+
+
+def hidden_loss(small="NZ", rows=200_000):
+    """The variant "new" is better everywhere but in one country with 0.5% of the rows."""
+    random = np.random.default_rng(0)
+    margin = random.normal(-2, 1, rows)
+    labels = random.random(rows) < sigmoid(margin)
+    names = np.array(["US", "IN", "BR", "DE", "JP", "FR", "MX", small], object)
+    country = random.choice(names, rows, p=[0.4, 0.2, 0.15, 0.1, 0.07, 0.045, 0.03, 0.005])
+    noise = random.normal(0, 1, (3, rows))
+    scores = {
+        "control": sigmoid(margin + 0.5 * noise[0]),
+        "new": sigmoid(margin + np.where(country == small, 1.5, 0.2) * noise[1]),
+        "twin": sigmoid(margin + 0.5 * noise[2]),
+    }
+    columns = {"site": zipf(random, 3000, rows), "country": country}
+    return break_down(scores, labels, columns, times=1.7e9 + np.arange(rows))
