@@ -1,0 +1,117 @@
+"""CSV, TSV and their kin."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from clickwise.data import tokens
+from clickwise.data.batch import Batch, located
+from clickwise.data.blocks import NOT_UTF8, PADDING, Block, Input
+from clickwise.data.dialect import sniff
+from clickwise.data.part import Part, Piece, Request
+
+_ROWS = 16_384
+_BYTES = 1 << 22
+_STRAY = (
+    "a stray quote opens a cell that runs on into other rows; "
+    "give --no-quotes if quotes are plain text here, or --quotes if the cell is meant"
+)
+
+
+class Delimited(Part):
+    def __init__(self, file: Input, request: Request) -> None:
+        self.name, self.size, self.rereadable = file.name, file.size, file.rereadable
+        self._file, self._dialect = file, sniff(file, request)
+        self.columns = list(self._dialect.header.columns)
+        self._separator, self._width = ord(self._dialect.separator), self._dialect.header.width
+        self._quotes = {False: 0, None: 1, True: 2}[request.options.quotes]
+        written = "".join(self._dialect.header.written).encode().lower()
+        self._header = np.array([b for b in written if b > 32 and b not in (self._separator, 34)], np.uint8)
+
+    def pieces(self, columns: list[str] | None, peek: bool) -> Iterator[Piece]:
+        if not self.columns:
+            return
+        names = self.columns if columns is None else columns
+        size = min(max(_ROWS * self._dialect.line_length, 1 << 18), _BYTES)
+        cut = functools.partial(tokens.whole_records, separator=self._separator) if self._quotes else None
+        for block in self._file.blocks(size, peek=peek, skip=self._dialect.skip, cut=cut):
+            yield Piece(functools.partial(self._parse, block, names), block.share)
+
+    def _parse(self, block: Block, names: list[str]) -> Batch:
+        text, ends, rows = self._split(block)
+        firsts, keep = np.ascontiguousarray(rows[:, tokens.FIRST]), np.empty(len(rows), bool)
+        address, width = text.ctypes.data, self._width
+        tokens.mark_data(address, ends.ctypes.data, firsts, width, self._separator, self._header, keep)
+        if not keep.all():
+            keep |= rows[:, tokens.FIELDS] != width
+            rows, firsts = rows[keep], firsts[keep]
+        lines, fields = rows[:, tokens.LINE], rows[:, tokens.FIELDS]
+        broken = {
+            int(row): _STRAY
+            if fields[row] == tokens.STRAY_QUOTE
+            else f"expected {width} fields, found {fields[row]}"
+            for row in np.flatnonzero(fields != width)
+        }
+        if (undecodable := block.undecodable()) and len(rows):
+            for row in np.searchsorted(lines, undecodable, "right") - 1:
+                broken[max(int(row), 0)] = NOT_UTF8
+            # Let these rows point at empty cells: a string column must hold valid text.
+            firsts[list(broken)] = len(ends)
+            ends = np.concatenate([ends, np.arange(-1, width, dtype=np.int32)])
+        raw = functools.cache(block.raw_lines)
+
+        def written(row: int) -> str:
+            after = lines[row + 1] if row + 1 < len(lines) else None
+            return b"\n".join(raw()[lines[row] : after]).decode(errors="backslashreplace").rstrip("\n")
+
+        return Batch(
+            self._gather(text, ends, firsts, names),
+            len(rows),
+            located(self.name, lines + block.line, text=written),
+            broken=broken,
+            decimal=self._dialect.decimal,
+            plain_numbers=self._dialect.plain_numbers,
+        )
+
+    def _split(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The text of the cells, their ends, and what `tokens.split_any` says of each row."""
+        size, width, separator = len(block.data), self._width, self._separator
+        rows = np.empty((block.lines, 3), np.int64)
+        if not (block.quoted and self._quotes) and width * block.lines <= size:
+            ends = np.empty(width * block.lines + 81, np.int32)
+            if tokens.split_plain(block.address, size, separator, width, block.lines, ends.ctypes.data):
+                lines = np.arange(block.lines)
+                rows[:, tokens.FIRST], rows[:, tokens.LINE], rows[:, tokens.FIELDS] = (
+                    lines * width,
+                    lines,
+                    width,
+                )
+                return block.data, ends, rows
+        text, ends = np.zeros(size + width + PADDING, np.uint8), np.empty(size + width + 1, np.int32)
+        count = tokens.split_any(
+            block.address, size, separator, width, self._quotes, text.ctypes.data, ends.ctypes.data, rows
+        )
+        return text, ends, rows[:count]
+
+    def _gather(
+        self, text: np.ndarray, ends: np.ndarray, firsts: np.ndarray, names: list[str]
+    ) -> dict[str, pa.Array]:
+        positions = np.array([self._dialect.header.columns[name] for name in names], np.int64)
+        starts, count = np.zeros(self._width, np.int64), len(firsts)
+        data = pa.allocate_buffer(len(text) + tokens.SLACK * self._width)
+        offsets = pa.allocate_buffer(4 * len(names) * (count + 1))
+        table = np.frombuffer(offsets, np.int32).reshape(len(names), count + 1)
+        table[:, 0] = 0
+        tokens.gather(
+            text.ctypes.data, ends.ctypes.data, firsts, positions, starts, data.address, offsets.address
+        )
+        step, spans = 4 * (count + 1), zip(starts[positions].tolist(), table[:, -1].tolist(), strict=True)
+        return {
+            name: pa.StringArray.from_buffers(count, offsets.slice(index * step, step), data.slice(*span))
+            for index, (name, span) in enumerate(zip(names, spans, strict=True))
+        }
+
+
+open_part = Delimited

@@ -1,0 +1,37 @@
+"""What a format provides: a part, which is one file or frame, read as a series of lazy pieces."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from clickwise.data.batch import Batch
+from clickwise.data.options import ReadOptions
+
+
+class Request(NamedTuple):
+    """What is known before a part is opened; see `open_source`."""
+
+    options: ReadOptions
+    expect: Sequence[str] = ()
+    fallback_names: Sequence[str] = ()
+
+
+class Piece(NamedTuple):
+    """Rows that are fetched but not yet parsed. `load` may run in any thread, beside other pieces."""
+
+    load: Callable[[], Batch]
+    share: float | None  # of the part, up to the end of this piece
+
+
+class Part:
+    """One file or frame. A format's module defines `open_part(input or object, request) -> Part`."""
+
+    name: str
+    columns: list[str]
+    roles: Mapping[str, str] = {}
+    open_ended = False
+    rereadable = True
+    size = 0  # in bytes, to weigh its progress against other parts'
+
+    def pieces(self, columns: list[str] | None, peek: bool) -> Iterator[Piece]:
+        """The rows in order. A batch needs to hold only `columns` (None is all), and may lack some."""
+        raise NotImplementedError

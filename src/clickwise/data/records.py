@@ -1,0 +1,110 @@
+"""Dicts as rows: nested keys become dotted names, and Python values become Arrow columns."""
+
+import datetime
+import decimal
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from clickwise.data.arrays import from_numpy, from_texts
+from clickwise.data.arrow import normalise
+from clickwise.data.options import MAX_COLUMNS, MAX_NESTING
+from clickwise.data.spelling import number_text
+from clickwise.errors import InputError
+
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
+_FLAT = {str, int, float, bool, type(None)}
+TOO_DEEP = f"values nest deeper than the limit of {MAX_NESTING} levels"
+
+
+def flatten(row: Mapping[Any, Any]) -> dict[str, Any]:
+    """A dict with `{"user": {"age": 3}}` as `{"user.age": 3}`. Values are scalars, or flat lists of them.
+
+    A list of objects gives a list for each of their keys, and lists within lists are joined.
+    """
+    flat: dict[str, Any] = {}
+    for key, value in row.items():
+        if type(value) in _FLAT:
+            flat[str(key)] = value
+        else:
+            _add(flat, str(key), value, False, 1)
+    return flat
+
+
+def _add(flat: dict[str, Any], name: str, value: Any, listed: bool, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise InputError(TOO_DEEP)
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            _add(flat, f"{name}.{key}", item, listed, depth + 1)
+    elif isinstance(value, _LISTS):
+        for item in sorted(value, key=str) if isinstance(value, set | frozenset) else value:
+            _add(flat, name, item, True, depth + 1)
+    elif not listed:
+        flat[name] = value
+    elif isinstance(items := flat.setdefault(name, []), list):
+        items.append(value)
+
+
+def columns_of(rows: Sequence[Mapping[Any, Any]], wanted: Any = None) -> dict[str, pa.Array]:
+    """The flattened columns of some dicts; only those for whose name `wanted` is true, if it is given."""
+    flat = [flatten(row) for row in rows]
+    names: dict[str, Any] = {}
+    for row in flat:
+        names.update(row)
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"the rows have more than the limit of {MAX_COLUMNS:,} different keys")
+    return {name: column_of([row.get(name) for row in flat]) for name in filter(wanted, names)}
+
+
+def spread(name: str, cells: Sequence[Any]) -> Iterator[tuple[str, pa.Array]]:
+    """The columns that one sequence of Python values makes: several, if it holds dicts."""
+    if set(map(type, cells)) <= _FLAT:
+        yield name, column_of(cells)
+    else:
+        yield from columns_of([{name: cell} for cell in cells], lambda _: True).items()
+
+
+def column_of(cells: Sequence[Any]) -> pa.Array:
+    """Scalars, or flat lists, as one array. Mixed types become text, which loses nothing."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if not kinds:
+        return pa.nulls(len(cells))
+    if list in kinds:
+        lists = [cell if isinstance(cell, list) else [] if _text(cell) is None else [cell] for cell in cells]
+        items = column_of([item for cell in lists for item in cell])
+        items = items if items.type in (pa.int64(), pa.float64()) else items.cast(pa.string())
+        offsets = np.cumsum([0, *map(len, lists)], dtype=np.int32)
+        return pa.ListArray.from_arrays(from_numpy(offsets), items)
+    try:
+        if kinds <= {int, float}:
+            # Arrow refuses an integer that the type would round.
+            return pa.array(cells, pa.int64() if kinds == {int} else pa.float64())
+        if kinds == {str}:
+            return pa.array(cells, pa.string())
+        if all(issubclass(kind, datetime.datetime) for kind in kinds):
+            return normalise(pa.array(cells, from_pandas=True))
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        pass
+    return from_texts([_text(cell) for cell in cells])
+
+
+def _text(cell: Any) -> str | None:
+    if cell is None or isinstance(cell, str):
+        return cell
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if isinstance(cell, float | np.floating):
+        return number_text(float(str(cell)))
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, datetime.timedelta):
+        return number_text(cell.total_seconds())
+    return format(cell, "f") if isinstance(cell, decimal.Decimal) else str(cell)
+
+
+def names_of(rows: Sequence[Mapping[Any, Any]]) -> list[str]:
+    """The flattened names in some dicts, in order of first appearance."""
+    return list(dict.fromkeys(name for row in rows for name in flatten(row)))

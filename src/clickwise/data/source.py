@@ -1,0 +1,238 @@
+"""Any input as one table, streamed in order and in flat memory."""
+
+import contextlib
+import importlib
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from clickwise.data.ahead import ahead
+from clickwise.data.arrays import from_numpy, from_texts
+from clickwise.data.bad_rows import BadRows
+from clickwise.data.batch import Batch, Fault
+from clickwise.data.files import list_files, open_file
+from clickwise.data.join import join
+from clickwise.data.options import ReadOptions, column_list, loose
+from clickwise.data.part import Part, Piece, Request
+from clickwise.errors import InputError, suggest
+
+T = TypeVar("T")
+Progress = Callable[[int, float | None], None]
+_DEFAULTS = ReadOptions()
+
+
+def open_source(
+    data: Any,
+    options: ReadOptions = _DEFAULTS,
+    *,
+    expect: Sequence[str] = (),
+    fallback_names: Sequence[str] = (),
+) -> "Source":
+    """Open a path, "-", a folder, a list of paths, a frame, an array, a sparse matrix, or dicts.
+
+    `expect` holds names that the header is known by. `fallback_names` serve a file that has no header.
+    """
+    if isinstance(data, Source):
+        return data
+    request = Request(options, [name for name in expect if name], fallback_names)
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if not (isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | os.PathLike)):
+        sparse = type(data).__module__.startswith("scipy.sparse")
+        part = importlib.import_module(f"clickwise.data.{'sparse' if sparse else 'frames'}").open_part(
+            data, request
+        )
+        return Source(part.name, [part], [{}], options)
+    paths = [os.fspath(path) for path in paths]
+    files, parts = list_files(paths), []
+    for file in files:
+        parts.append(open_file(file.path, request))
+        if (
+            len(parts) == 1 and parts[0].columns
+        ):  # a file that was split has its header in the first piece only
+            request = Request(
+                options, [*request.expect, *parts[0].columns], fallback_names or parts[0].columns
+            )
+    name = parts[0].name if paths == ["-"] else paths[0] + f" and {len(paths) - 1} more" * (len(paths) > 1)
+    if not any(part.columns for part in parts):
+        raise InputError(f"{name} is empty")
+    source = Source(name, parts, [file.partition for file in files], options, [file.path for file in files])
+    return source
+
+
+class _Names:
+    """Finds a name exactly, or else ignoring case and padding."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = set(names)
+        self._loose = {loose(name): name for name in reversed(names)}
+
+    def get(self, name: str) -> str | None:
+        return name if name in self._exact else self._loose.get(loose(name))
+
+
+class Source:
+    """One table, made of parts: files, or a frame."""
+
+    def __init__(
+        self,
+        name: str,
+        parts: Sequence[Part],
+        partitions: Sequence[dict[str, str | None]],
+        options: ReadOptions,
+        paths: Sequence[str] = (),
+    ) -> None:
+        self.name, self.options, self.paths = name, options, list(paths)
+        self.parts = [part.name for part in parts]
+        self.roles = {column: role for part in parts for column, role in part.roles.items()}
+        self.open_ended = any(part.open_ended for part in parts)
+        self.rereadable = all(part.rereadable for part in parts)
+        self.columns: list[str] = []
+        for names in dict.fromkeys([*(tuple(part.columns) for part in parts), *map(tuple, partitions)]):
+            known = _Names(self.columns)
+            self.columns += [column for column in names if known.get(column) is None]
+        self.bad_rows = BadRows(options.bad_rows, paths)
+        self._parts, self._partitions, self._names = parts, partitions, _Names(self.columns)
+        self._agreed: dict[Any, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"<Source {self.name}: {len(self.parts)} part(s), {len(self.columns)} columns>"
+
+    def find(self, name: str) -> str:
+        """The column of this name, if need be ignoring case and padding."""
+        if (found := self._names.get(name)) is None:
+            raise InputError(f"{self.name} has no column {name!r}; {suggest(name, self.columns)}")
+        return found
+
+    def match(self, patterns: str | Sequence[str] | None) -> list[str]:
+        """The columns that names or patterns with `*` stand for."""
+        found = []
+        for pattern in column_list(patterns):
+            if "*" not in pattern or pattern in self.columns:
+                found.append(self.find(pattern))
+                continue
+            for spell in (str, loose):
+                wanted = re.compile(".*".join(map(re.escape, re.split(r"\*+", spell(pattern)))), re.DOTALL)
+                if matched := [name for name in self.columns if wanted.fullmatch(spell(name))]:
+                    break
+            else:
+                raise InputError(
+                    f"no column of {self.name} matches {pattern!r}; {suggest(pattern, self.columns)}"
+                )
+            found += matched
+        return list(dict.fromkeys(found))
+
+    def stream(
+        self,
+        work: Callable[[Batch], T],
+        columns: Sequence[str] | None = None,
+        *,
+        parts: Sequence[int] | None = None,
+        peek: bool = False,
+        progress: Progress | None = None,
+    ) -> Iterator[T]:
+        """Yield `work(batch)` for each batch in order. Parsing and `work` run ahead in threads.
+
+        `columns` come under the names asked for; `parts` are the indices to read. `peek` is a look at the
+        start: a pipe replays it later, and bad rows are not yet counted or written.
+        """
+        if columns is not None and not self.open_ended:
+            for name in columns:
+                self.find(name)
+
+        def run(task: tuple[int, Piece, float | None], wait_turn: Callable[[], Any]) -> Any:
+            index, piece, share = task
+            batch = self._arrange(piece.load(), index, columns)
+            faults: list[Fault] = []
+            batch.report = faults.extend
+            batch.agree = lambda topic, proposal: self._agree(topic, proposal, wait_turn)
+            batch.reject_broken()
+            try:
+                return work(batch) if len(batch) else None, len(batch), faults, share
+            finally:
+                wait_turn = _no_wait  # lets go of the earlier batches
+
+        rows = bad = 0
+        tasks = self._tasks(range(len(self._parts)) if parts is None else parts, columns, peek)
+        results: Any = ahead(tasks, run, may_block=not self.rereadable)
+        with contextlib.closing(tasks), contextlib.closing(results):
+            for result, size, faults, share in results:
+                rows += size
+                if progress:
+                    progress(rows, share)
+                if size:
+                    yield result
+                if faults and not peek:
+                    bad += len(faults)
+                    self.bad_rows.add(faults)
+        if not peek:
+            self.bad_rows.settle(bad, rows)
+
+    def read(self, columns: Sequence[str] | None = None) -> Batch:
+        """Everything at once, with bad rows left out. For small inputs."""
+        batch = join(
+            list(self.stream(lambda batch: batch, columns)), self.columns if columns is None else columns
+        )
+        if batch.bad is not None:
+            batch = batch.take(np.flatnonzero(~batch.bad))
+            batch.bad = None
+
+        def report(faults: list[Fault]) -> None:
+            self.bad_rows.add(faults)
+            self.bad_rows.settle(len(faults), len(batch))
+
+        batch.options, batch.report = self.options, report
+        return batch
+
+    def _tasks(self, order: Sequence[int], columns: Sequence[str] | None, peek: bool) -> Any:
+        """Yield each piece, with the index of its part and the share of the whole that it completes."""
+        total, done = sum(self._parts[index].size + 1 for index in order), 0
+        for index in order:
+            part, own = self._parts[index], None
+            if columns is not None:
+                names = _Names(part.columns)
+                found = (names.get(name) or (name if part.open_ended else None) for name in columns)
+                own = [name for name in dict.fromkeys(found) if name is not None]
+            for piece in part.pieces(own, peek):
+                yield (
+                    index,
+                    piece,
+                    None if piece.share is None else (done + piece.share * (part.size + 1)) / total,
+                )
+            done += part.size + 1
+
+    def _arrange(self, batch: Batch, index: int, columns: Sequence[str] | None) -> Batch:
+        """Give a part's batch the columns asked for, under the names asked for."""
+        batch.part, batch.options = index, self.options
+        own = batch.columns
+        if columns is None:
+            late = self._parts[index].open_ended
+            columns = [*self.columns, *(name for name in own if late and self._names.get(name) is None)]
+        if all(name in own for name in columns):
+            batch.columns = {name: own[name] for name in columns}
+            return batch
+        partition = self._partitions[index]
+        names, keys = _Names(list(own)), _Names(list(partition))
+        batch.columns = {}
+        for name in columns:
+            if (found := names.get(name)) is not None:
+                batch.columns[name] = own[found]
+            elif (key := keys.get(name)) is not None and partition[key] is not None:
+                codes = from_numpy(np.zeros(len(batch), np.int32))
+                batch.columns[name] = pa.DictionaryArray.from_arrays(codes, from_texts([partition[key]]))
+            else:
+                batch.columns[name] = pa.nulls(len(batch))
+        return batch
+
+    def _agree(self, topic: Any, proposal: Any, wait_turn: Callable[[], Any]) -> Any:
+        """The proposal of the earliest batch to make one, however the threads run."""
+        if topic not in self._agreed:
+            wait_turn()
+        return self._agreed.setdefault(topic, proposal)
+
+
+def _no_wait() -> None:
+    pass

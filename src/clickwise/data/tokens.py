@@ -1,0 +1,214 @@
+"""Kernels that cut a block of delimited text into Arrow string columns.
+
+Both splitters give the same picture: a text, and `ends`, in which cell k runs from `ends[k] + 1` up to
+`ends[k + 1]`. A row is the index of its first cell. `gather` then copies each column's cells together.
+Arrays that are walked once for each cell are passed by address, which spares the checks on their indices.
+"""
+
+import numpy as np
+
+from clickwise.data.cells import byte
+from clickwise.data.simd import copy16, count_bits, lowest_bit, matches, poke
+from clickwise.jit import inline, lean_kernel, peek, subroutine
+
+FIRST, LINE, FIELDS = range(3)  # what `split_any` says of each row
+STRAY_QUOTE = -1  # in place of a count of fields
+SLACK = 16  # `gather` writes this far past the end of a column
+_LF, _CR, _SPACE, _QUOTE = b'\n\r "'
+_MALFORMED, _UNCLOSED = -1, -2
+_TILE = 64  # rows copied together, few enough to stay in the nearest cache
+
+
+@lean_kernel
+def split_plain(text: int, size: int, separator: int, width: int, lines: int, ends: int) -> bool:
+    """Split text without quotes, if every line has `width` cells. `ends` has room for them and 80 more."""
+    poke(ends, np.int32, -1)
+    out, full = ends + 4, ends + 4 + 4 * width * lines
+    for at in range(0, size, 64):
+        mask = matches(text + at, separator) | matches(text + at, _LF)
+        after = out + 4 * count_bits(mask)
+        if after > full:
+            return False
+        # Twelve at a time, needed or not: a loop of the exact length would be mispredicted.
+        while out < after:
+            for step in range(12):
+                poke(out + 4 * step, np.int32, at + lowest_bit(mask))
+                mask &= mask - 1
+            out += 48
+        out = after
+    regular = out == full
+    for line in range(1, lines + 1):
+        regular = regular and byte(text + peek(ends + 4 * width * line, np.int32)) == _LF
+    return regular
+
+
+@subroutine
+def _closing_quote(at: int, end: int, separator: int) -> int:
+    """Where the quoted cell that opens at `at` closes."""
+    at += 1
+    while at < end:
+        ahead = lowest_bit(matches(at, _QUOTE))
+        at += ahead
+        if ahead < 64 and at < end:
+            if byte(at + 1) != _QUOTE:
+                after = at + 1
+                while byte(after) != separator and (byte(after) == _SPACE) | (byte(after) == _CR):
+                    after += 1
+                return at if (byte(after) == separator) | (byte(after) == _LF) else _MALFORMED
+            at += 2
+    return _UNCLOSED
+
+
+@inline
+def _unpadded(at: int, separator: int) -> int:
+    while (byte(at) == _SPACE) & (separator != _SPACE):
+        at += 1
+    return at
+
+
+@subroutine
+def _next_break(at: int, separator: int) -> int:
+    """The next separator or line feed. Every block ends in one."""
+    while True:
+        ahead = lowest_bit(matches(at, separator) | matches(at, _LF))
+        at += ahead
+        if ahead < 64:
+            return at
+
+
+@subroutine
+def _count(at: int, end: int, value: int) -> int:
+    found = 0
+    for address in range(at, end):
+        found += byte(address) == value
+    return found
+
+
+@lean_kernel
+def whole_records(text: int, size: int, separator: int) -> int:
+    """The length of the text up to its last line break outside quotes."""
+    at, end, whole = text, text + size, 0
+    while at < end:
+        at = _unpadded(at, separator)
+        if byte(at) == _QUOTE:
+            close = _closing_quote(at, end, separator)
+            if close == _UNCLOSED:
+                break
+            at = max(at, close)
+        at = _next_break(at, separator) + 1
+        whole = at - text if byte(at - 1) == _LF else whole
+    return whole
+
+
+@lean_kernel
+def split_any(
+    text: int, size: int, separator: int, width: int, quotes: int, out: int, ends: int, rows: np.ndarray
+) -> int:
+    """Split any text, copying its cells to `out` without their quotes, and return the number of rows.
+
+    `quotes` is 0 if they are ordinary characters, 2 if they are trusted, and 1 to watch for strays.
+    The first `width` cells are empty, and stand in for each row that has the wrong number of fields.
+    Blank lines and empty cells beyond `width` are dropped.
+    """
+    for cell in range(width + 1):
+        poke(ends + 4 * cell, np.int32, cell - 1)
+    at, end, put, cells, count, line, linefeed = text, text + size, out + width, width, 0, 0, np.int64(_LF)
+    while at < end:
+        start, first, fields, filled, breaks, stray = at, cells, 0, 0, 0, False
+        while fields == 0 or byte(at - 1) != _LF:
+            opening, close = _unpadded(at, separator), 0
+            if (byte(opening) == _QUOTE) & (quotes > 0):
+                close = _closing_quote(opening, end, separator)
+                # `"Big" sale` is text. A quote with no partner on its line is a fault.
+                stray |= close < 0 and _count(opening, _next_break(opening, linefeed), np.int64(_QUOTE)) == 1
+            stop = _next_break(max(opening, close), separator)
+            fields += 1
+            if close > 0:
+                filled = fields if close > opening + 1 else filled
+                at = opening + 1
+                while at < close:
+                    poke(put, np.uint8, byte(at))
+                    breaks += byte(at) == _LF
+                    put, at = put + 1, at + 1 + (byte(at) == _QUOTE)
+            else:
+                filled = fields if stop > opening + (byte(opening) == _CR) else filled
+                for step in range(0, stop - at, 16):
+                    copy16(at + step, put + step)
+                put += stop - at
+            cells += 1
+            poke(ends + 4 * cells, np.int32, put - out)
+            poke(put, np.uint8, separator)
+            put, at = put + 1, stop + 1
+        if (breaks > 0) & (quotes == 1) & (width > 1):
+            # Two stray quotes look like one long cell, but each line between them is a whole row.
+            separators = _count(start, _next_break(start, linefeed), separator)
+            stray |= (separators == width - 1) & (_count(start, at, separator) >= (breaks + 1) * (width - 1))
+        if stray:
+            at, breaks = _next_break(start, linefeed) + 1, 0
+        fits = (fields >= width) & (filled <= width) & (not stray)
+        if (filled > 0) | stray:
+            rows[count, FIRST], rows[count, LINE] = first if fits else 0, line
+            rows[count, FIELDS] = STRAY_QUOTE if stray else width if fits else fields
+            count += 1
+        if not fits:
+            cells, put = first, out + peek(ends + 4 * first, np.int32) + 1
+        line += breaks + 1
+    return count
+
+
+@lean_kernel
+def mark_data(
+    text: int, ends: int, rows: np.ndarray, width: int, separator: int, header: np.ndarray, keep: np.ndarray
+) -> None:
+    """Clear `keep` for rows that are blank, or that repeat `header`: its bytes in lower case, unspaced."""
+    for row in range(len(rows)):
+        first = ends + 4 * rows[row]
+        at, end = text + peek(first, np.int32) + 1, text + peek(first + 4 * width, np.int32)
+        at += (
+            3 if peek(at, np.int32) & 0xFFFFFF == 0xBFBBEF else 0
+        )  # files joined with their byte order marks
+        same = 0
+        while at < end:
+            letter = byte(at)
+            if (letter > 32) & (letter != separator) & (letter != _QUOTE):
+                if same == len(header) or letter + 32 * (65 <= letter <= 90) != header[same]:
+                    break
+                same += 1
+            at += 1
+        keep[row] = (at < end) | (0 < same < len(header))
+
+
+@lean_kernel
+def gather(
+    text: int, ends: int, rows: np.ndarray, columns: np.ndarray, starts: np.ndarray, out: int, offsets: int
+) -> None:
+    """Copy each of `columns` to `out`, from a place that is left in `starts`, and write its Arrow offsets.
+
+    `starts` comes zeroed, with an entry for each cell of a row; `offsets` has a zero to start each column.
+    """
+    count, width = len(rows), len(starts)
+    for row in range(count):
+        first = ends + 4 * rows[row]
+        for cell in range(width):
+            starts[cell] += peek(first + 4 * cell + 4, np.int32) - peek(first + 4 * cell, np.int32)
+    total = 0
+    for cell in range(width):
+        starts[cell], total = total, total + starts[cell] - count + SLACK
+    for tile in range(0, count, _TILE):
+        for index in range(len(columns)):
+            column = columns[index]
+            target, offset = out + starts[column], offsets + 4 * (index * (count + 1) + tile)
+            size, last = np.int64(peek(offset, np.int32)), column == width - 1
+            for row in range(tile, min(tile + _TILE, count)):
+                cell = ends + 4 * (rows[np.uint64(row)] + column)
+                start, end = text + peek(cell, np.int32) + 1, text + peek(cell + 4, np.int32)
+                if last:
+                    end -= (end > start) and byte(end - 1) == _CR
+                copy16(start, target + size)
+                step = 16
+                while step < end - start:
+                    copy16(start + step, target + size + step)
+                    step += 16
+                size += end - start
+                offset += 4
+                poke(offset, np.int32, size)

@@ -1,0 +1,94 @@
+"""A column as numbers or as text, whatever its Arrow type. Nothing here rejects a row."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from clickwise.data.arrays import from_numpy, from_texts, nulls_of, take, text_of, values_of
+from clickwise.data.cells import is_missing, parse_number, trimmed
+from clickwise.data.spelling import EITHER, clean, number_text, read_number
+from clickwise.jit import lean_kernel, peek
+
+# Neither a number nor missing. Infinity is refused everywhere, so it is free to mean that.
+UNREADABLE = np.inf
+_SWAP = bytes.maketrans(b".,", b",.")
+_HIDE = bytes.maketrans(b".", b",")
+
+
+def distinct(array: pa.Array) -> tuple[list[Any], np.ndarray]:
+    """The distinct values, then None; and each row's index among them."""
+    coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    values = [*coded.dictionary.to_pylist(), None]
+    return values, np.where(nulls_of(coded.indices), len(values) - 1, values_of(coded.indices, np.int32))
+
+
+def through_dictionary(array: pa.Array, convert: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
+    """Convert a dictionary array to floats by converting each of its entries once."""
+    entries = np.append(convert(array.dictionary), np.nan)
+    return entries[np.where(nulls_of(array.indices), -1, values_of(array.indices, np.int32))]
+
+
+def plain_numbers(array: pa.Array, decimal: str = ".") -> np.ndarray:
+    """float64: NaN if missing, and `UNREADABLE` for all but numbers of digits and a decimal mark."""
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return through_dictionary(array, lambda entries: plain_numbers(entries, decimal))
+    if kind == pa.string():
+        numbers = np.empty(len(array))
+        text, offsets = text_of(array)
+        if decimal != "." and text and len(array):
+            first, last = values_of(array, np.int32, 1)[[0, -1]].tolist()
+            cells = array.buffers()[2][first:last].to_pybytes()
+            swapped = pa.py_buffer(cells.translate(_HIDE if decimal == EITHER else _SWAP))
+            text = swapped.address - first
+        _parse_numbers(text, offsets, numbers)
+    elif kind == pa.int64() or kind == pa.float64():
+        numbers = values_of(array, np.int64 if kind == pa.int64() else np.float64).astype(np.float64)
+    else:
+        numbers = np.full(len(array), UNREADABLE)
+    if array.null_count:
+        numbers[nulls_of(array)] = np.nan
+    return numbers
+
+
+def numbers(
+    array: pa.Array, decimal: str, read: Callable[[str, str], float | None] = read_number
+) -> np.ndarray:
+    """As `plain_numbers`, with `read` for the cells that are not plain."""
+    if pa.types.is_dictionary(array.type):
+        return through_dictionary(array, lambda entries: numbers(entries, decimal, read))
+    found = plain_numbers(array, decimal)
+    if array.type == pa.string() and (rows := np.flatnonzero(np.isinf(found))).size:
+        cells, codes = distinct(take(array, rows))
+        readings = [read(cell, decimal) if cell and clean(cell) else np.nan for cell in cells]
+        found[rows] = np.array([UNREADABLE if value is None else value for value in readings])[codes]
+    return found
+
+
+def texts(array: pa.Array) -> pa.Array:
+    """Strings: trimmed and composed, whole numbers without a fraction, null if missing."""
+    if pa.types.is_null(array.type):
+        return pa.nulls(len(array), pa.string())
+    if array.type == pa.int64():
+        return array.cast(pa.string())
+    if pa.types.is_nested(array.type):
+        return from_texts([None if cell is None else str(cell) for cell in array.to_pylist()])
+    cells, codes = distinct(array)
+    return from_texts([cell_text(cell) for cell in cells]).take(from_numpy(codes))
+
+
+def cell_text(cell: Any) -> str | None:
+    if cell is None:
+        return None
+    return number_text(cell) if isinstance(cell, float) else clean(str(cell))
+
+
+@lean_kernel
+def _parse_numbers(text: int, offsets: int, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        at = offsets + 4 * row
+        start, end = trimmed(text + peek(at, np.int32), text + peek(at + 4, np.int32))
+        value = parse_number(start, end)
+        out[row] = UNREADABLE if value != value and not is_missing(start, end) else value
