@@ -55,7 +55,7 @@ def located(
 class Batch:
     """Columns of equal length, each one Arrow array of a type that `arrow.normalise` gives.
 
-    A format passes the rows that it could not parse as `broken` (row to cause), with any values in their cells.
+    A format passes the rows that it could not parse as `broken` (row to cause); their cells may be anything.
     """
 
     def __init__(

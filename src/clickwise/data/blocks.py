@@ -164,7 +164,11 @@ class Input:
             start = file.peek(8)
             codec = next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
             stream = io.BufferedReader(_Chunks(self._inflate(file, codec)), _START) if codec else file
-            yield stream, lambda: min(raw.tell() / self.size, 1.0) if self.size else None
+
+            def share() -> float | None:
+                return None if not self.size else 1.0 if raw.closed else min(raw.tell() / self.size, 1.0)
+
+            yield stream, share
 
     def _inflate(self, file: Any, codec: str) -> Iterator[bytes]:
         try:

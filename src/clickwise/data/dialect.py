@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clickwise.data.blocks import NOT_UTF8, Input
 from clickwise.data.header import MAX_TITLE_ROWS, Header, find_header, reach
@@ -56,7 +56,7 @@ def _records(
     lines: list[str], separator: str, quotes: bool | None, cells: int
 ) -> tuple[list[list[str]], list[int]]:
     """The first records, and the line on which each ends."""
-    quoting = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
     tidy = (line.replace("\r", "") for line in lines)
     reader = csv.reader(tidy, delimiter=separator, quoting=quoting, skipinitialspace=separator != " ")
     records, ends = [], []

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from clickwise.data import sparse_sniff
 from clickwise.data.blocks import COMPRESSIONS, Input
 from clickwise.data.part import Part, Request
 from clickwise.errors import InputError, notice, suggest
@@ -39,8 +40,6 @@ _STARTS = {
     "arrow": rb"ARROW1|\xff\xff\xff\xff",
     "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "jsonl": rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"',
-    "libsvm": rb"(#.*\n)*[-+]?[\d.]+([ \t]+(qid|\d+):[-+\d.eE]+)+[ \t]*(#.*)?(\r?\n|$)",
-    "vw": rb"([-+]?[\d.]+ +[^|,;\t\n]{0,100})?\|[^\s|,;]* +[^\s|]",
 }
 
 
@@ -123,5 +122,6 @@ def open_file(path: str, request: Request) -> Part:
         raise InputError(f"there is no format {asked!r}; {suggest(asked, MODULES)}")
     if not kind:
         start = file.magic()
-        kind = next((name for name, pattern in _STARTS.items() if re.match(pattern, start)), "csv")
+        kind = next((name for name, pattern in _STARTS.items() if re.match(pattern, start)), None)
+        kind = kind or sparse_sniff.sniff(start) or "csv"
     return importlib.import_module(f"clickwise.data.{MODULES[kind]}").open_part(file, request)

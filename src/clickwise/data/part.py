@@ -29,6 +29,7 @@ class Part:
     columns: list[str]
     roles: Mapping[str, str] = {}
     open_ended = False
+    exact_names = False  # whether names that differ only in letter case are different columns
     rereadable = True
     size = 0  # in bytes, to weigh its progress against other parts'
 

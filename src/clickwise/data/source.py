@@ -39,10 +39,10 @@ def open_source(
     if isinstance(data, Source):
         return data
     request = Request(options, [name for name in expect if name], fallback_names)
-    paths = [data] if isinstance(data, str | os.PathLike) else data
+    paths: Any = [data] if isinstance(data, str | os.PathLike) else data
     if not (isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | os.PathLike)):
         sparse = type(data).__module__.startswith("scipy.sparse")
-        part = importlib.import_module(f"clickwise.data.{'sparse' if sparse else 'frames'}").open_part(
+        part = importlib.import_module(f"clickwise.data.{'sparse_matrix' if sparse else 'frames'}").open_part(
             data, request
         )
         return Source(part.name, [part], [{}], options)
@@ -59,16 +59,15 @@ def open_source(
     name = parts[0].name if paths == ["-"] else paths[0] + f" and {len(paths) - 1} more" * (len(paths) > 1)
     if not any(part.columns for part in parts):
         raise InputError(f"{name} is empty")
-    source = Source(name, parts, [file.partition for file in files], options, [file.path for file in files])
-    return source
+    return Source(name, parts, [file.partition for file in files], options, [file.path for file in files])
 
 
 class _Names:
     """Finds a name exactly, or else ignoring case and padding."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], exact: bool = False) -> None:
         self._exact = set(names)
-        self._loose = {loose(name): name for name in reversed(names)}
+        self._loose = {} if exact else {loose(name): name for name in reversed(names)}
 
     def get(self, name: str) -> str | None:
         return name if name in self._exact else self._loose.get(loose(name))
@@ -90,12 +89,13 @@ class Source:
         self.roles = {column: role for part in parts for column, role in part.roles.items()}
         self.open_ended = any(part.open_ended for part in parts)
         self.rereadable = all(part.rereadable for part in parts)
+        self._exact = any(part.exact_names for part in parts)
         self.columns: list[str] = []
         for names in dict.fromkeys([*(tuple(part.columns) for part in parts), *map(tuple, partitions)]):
-            known = _Names(self.columns)
+            known = _Names(self.columns, self._exact)
             self.columns += [column for column in names if known.get(column) is None]
         self.bad_rows = BadRows(options.bad_rows, paths)
-        self._parts, self._partitions, self._names = parts, partitions, _Names(self.columns)
+        self._parts, self._partitions, self._names = parts, partitions, _Names(self.columns, self._exact)
         self._agreed: dict[Any, Any] = {}
 
     def __repr__(self) -> str:
@@ -193,7 +193,7 @@ class Source:
         for index in order:
             part, own = self._parts[index], None
             if columns is not None:
-                names = _Names(part.columns)
+                names = _Names(part.columns, self._exact)
                 found = (names.get(name) or (name if part.open_ended else None) for name in columns)
                 own = [name for name in dict.fromkeys(found) if name is not None]
             for piece in part.pieces(own, peek):
@@ -215,7 +215,7 @@ class Source:
             batch.columns = {name: own[name] for name in columns}
             return batch
         partition = self._partitions[index]
-        names, keys = _Names(list(own)), _Names(list(partition))
+        names, keys = _Names(list(own), self._exact), _Names(list(partition))
         batch.columns = {}
         for name in columns:
             if (found := names.get(name)) is not None:

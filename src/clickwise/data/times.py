@@ -44,7 +44,7 @@ def _midnight(year: int, month: int, day: int) -> float:
 
 @subroutine
 def number_time(x: float, style: int) -> float:
-    """A number as a time, or NaN. Epoch numbers may count seconds, or their thousandths down to nanoseconds."""
+    """A number as a time, or NaN. Epoch numbers may count seconds, milli-, micro- or nanoseconds."""
     if style == EPOCH:
         for _ in range(3):
             x = x / 1000 if x >= 1e11 else x
