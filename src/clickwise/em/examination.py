@@ -59,9 +59,11 @@ class Examination:
         self.plain = (clicks + 0.5) / (views + 0.5 * views.sum() / clicks.sum())
         self.moved = cells.of_items((np.diff(cells.offsets) > 1) & (cells.by_item(cells.clicks) > 0))
         # The made-up item keeps the curve finite, and decides it only where no real item does.
-        lent = (len(self.moved.views) + size, np.arange(size), np.full(size, _LENT_CLICKS), 1.0 / self.plain)
         self.cells = Cells(
-            *(np.append(old, new).astype(old.dtype) for old, new in zip(self.moved, lent, strict=True))
+            np.append(self.moved.offsets, len(self.moved.views) + size),
+            np.append(self.moved.positions, np.arange(size, dtype=np.int32)),
+            np.append(self.moved.clicks, np.full(size, _LENT_CLICKS)),
+            np.append(self.moved.views, 1.0 / self.plain),
         )
         self.clicks = np.bincount(self.cells.positions, self.cells.clicks, size)
         self.constant = float(self.cells.clicks @ np.log(self.cells.views))
