@@ -10,7 +10,7 @@ import random
 
 import numpy as np
 import pytest
-from sparse_text import fast_rows, libsvm_line, libsvm_row, same, slow_rows, some_text, vw_line, vw_row
+from sparse_reference import fast_rows, libsvm_line, libsvm_row, same, slow_rows, some_text, vw_line, vw_row
 
 from clickwise.data import libsvm, sparse_lines, vw, vw_namespaces
 
@@ -54,7 +54,7 @@ def test_damaged_text_is_read_or_refused_alike_and_within_bounds(parse, read_row
     for seed in range(ROUNDS):
         rng = random.Random(seed)
         text = some_text(rng, make_line if seed % 5 else lambda _: "", damage=rng.choice([1, 2, 5, 30]))
-        rows = fast_rows(parse, text)
+        rows = fast_rows(parse, text, vw.allocate)
         assert same(rows, slow_rows(read_row, text)), text
         refused += "bad" in rows.values()
     assert ROUNDS * 0.1 < refused < ROUNDS * 0.95
@@ -68,12 +68,5 @@ def test_the_densest_texts_fit_their_buffers(start, piece, monkeypatch):
     for module in (libsvm, sparse_lines, vw, vw_namespaces):
         monkeypatch.setattr(module, "allocate", lambda count, kind: guarded(count, kind, True))
     text = start + piece * 1500
-    assert same(fast_rows(vw.parse, text), slow_rows(vw_row, text))
-    assert same(fast_rows(libsvm.parse, text), slow_rows(libsvm_row, text))
-
-
-def test_many_rare_namespaces_come_in_short_batches(monkeypatch):
-    monkeypatch.setattr(vw, "MAX_CELLS", 2000)
-    text = "".join(f"1 |n{row} a:{row}\r\n" + "\r\n" * (row % 3) for row in range(200))
-    assert max(len(part.lines) * (len(part.columns) - 4) for part in vw.parse(text.encode())) <= 2000
-    assert same(fast_rows(vw.parse, text), slow_rows(vw_row, text))
+    assert same(fast_rows(vw.parse, text, vw.allocate), slow_rows(vw_row, text))
+    assert same(fast_rows(libsvm.parse, text, vw.allocate), slow_rows(libsvm_row, text))

@@ -1,15 +1,17 @@
 """LIBSVM (SVMlight) text: `[label] [qid:n] {index:value} [# comment]`."""
 
-from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 
+from clickwise.data.arrays import from_numpy
 from clickwise.data.cells import byte, folded, pack, parse_number
 from clickwise.data.sparse_lines import (
     FEATURES,
     LABEL,
     MAX_FEATURES,
     TAG,
+    TOO_MANY,
     Fault,
     Lines,
     Parsed,
@@ -18,18 +20,14 @@ from clickwise.data.sparse_lines import (
     first_fault,
     map_array,
     new_lines,
-    number_array,
-    padded,
     parsed,
 )
+from clickwise.data.sparse_text import SparseText
 from clickwise.data.sparse_words import (
-    CR,
     FLOAT32_MAX,
     LF,
-    WINDOW,
     ZERO,
     is_blank,
-    lines_ended,
     next_word,
     read_value,
     scan,
@@ -37,7 +35,6 @@ from clickwise.data.sparse_words import (
 )
 from clickwise.jit import address_of, inline, lean_kernel
 
-ROLES = {"label": LABEL, "tag": TAG}
 _HASH = ord("#")
 _QID = pack("qid")
 _MAX_INDEX = 2**63 - 1
@@ -47,14 +44,13 @@ _CAUSES = (
     "{} is not index:value with a whole index from 0 to 2^63 - 1",
     "the value in {} is not a number",
     "the value in {} is infinite, or beyond 3.4e38; leave it out or write nan",
-    f"the row has more than {MAX_FEATURES:,} features, which is the limit",
+    TOO_MANY,
 )
 _BAD_LABEL, _BAD_INDEX, _BAD_VALUE, _INFINITE, _TOO_MANY = range(1, len(_CAUSES))
 
 
-def parse(block: bytes) -> Iterator[Parsed]:
+def parse(text: np.ndarray) -> Parsed:
     """Read whole lines into a label, a tag (the qid) and one column that maps indices to values."""
-    text = padded(block)
     breaks, _, colons, _ = survey(text, _HASH)
     lines, indices, values = (
         new_lines(breaks, len(text)),
@@ -63,8 +59,17 @@ def parse(block: bytes) -> Iterator[Parsed]:
     )
     rows = _parse(text, lines, indices, values)
     count = lines.offsets[rows]
-    features = map_array(lines.offsets[: rows + 1], number_array(indices[:count]), values[:count])
-    yield parsed(text, lines, rows, _CAUSES, {FEATURES: features})
+    features = map_array(lines.offsets[: rows + 1], from_numpy(indices[:count]), values[:count])
+    return parsed(text, lines, rows, _CAUSES, {FEATURES: features})
+
+
+class Libsvm(SparseText):
+    roles = MappingProxyType({LABEL: "label", TAG: "tag"})
+    parse = staticmethod(parse)
+    has_names = False
+
+
+open_part = Libsvm
 
 
 @inline
@@ -85,7 +90,7 @@ def _parse(text: np.ndarray, lines: Lines, indices: np.ndarray, values: np.ndarr
     origin = address_of(text)
     cursor = scan(origin)
     row = line = count = 0
-    while cursor[0] < origin + len(text) - WINDOW:
+    while cursor[0] < origin + len(text):
         fault = Fault(0, origin, origin)
         label, tag, words = np.nan, (origin, origin), 0
         while True:
@@ -108,7 +113,7 @@ def _parse(text: np.ndarray, lines: Lines, indices: np.ndarray, values: np.ndarr
             words += start < end
             if not is_blank(end):
                 break
-        while byte(end) != LF and byte(end) != CR:  # a comment
+        while byte(end) != LF:  # a comment
             _, _, end, cursor = next_word(cursor, _HASH)
         if count - lines.offsets[row] > MAX_FEATURES:
             fault = first_fault(fault, _TOO_MANY, end, end)
@@ -117,5 +122,5 @@ def _parse(text: np.ndarray, lines: Lines, indices: np.ndarray, values: np.ndarr
         if words:
             end_row(lines, row, line, label, tag, count, fault)
             row += 1
-        line += lines_ended(end)
+        line += 1
     return row

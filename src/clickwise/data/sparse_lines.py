@@ -1,16 +1,17 @@
 """What the VW and LIBSVM parsers share: their buffers, their faults, and the step to Arrow."""
 
 import functools
-import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from clickwise.data.sparse_words import LF, STRIDE, WINDOW, copy
+from clickwise.data.arrays import from_numpy
+from clickwise.data.sparse_words import STRIDE, copy
 from clickwise.jit import address_of, inline
 
-MAX_FEATURES = 1_000_000  # in one row
+MAX_FEATURES = 1_000_000
+TOO_MANY = f"the row has more than {MAX_FEATURES:,} features, which is the limit"
 FEATURES = "features"
 # A namespace cannot hold a colon, so these never clash with one.
 LABEL, WEIGHT, BASE, TAG = ":label", ":weight", ":base", ":tag"
@@ -46,17 +47,6 @@ class Parsed(NamedTuple):
 def allocate(count: int, kind: Any) -> np.ndarray:
     """Like `np.empty`, from Arrow's pool, which reuses pages where malloc would fault in new ones."""
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(kind).itemsize), kind)
-
-
-def padded(block: bytes) -> np.ndarray:
-    """The block as the kernels need it: accents composed, then a line break and a window of zeros."""
-    if not block.isascii():
-        block = unicodedata.normalize("NFC", block.decode()).encode()
-    text = allocate(len(block) + 1 + WINDOW, np.uint8)
-    text[: len(block)] = np.frombuffer(block, np.uint8)
-    text[len(block) :] = 0
-    text[len(block)] = LF
-    return text
 
 
 def new_lines(rows: int, size: int) -> Lines:
@@ -100,14 +90,7 @@ def parsed(
         faults[row] = causes[cause].format(repr(word + "..." * (end - start > 40)))
     tags = text_array(lines.tag_offsets[: rows + 1], lines.tags)
     return Parsed(
-        {LABEL: number_array(lines.labels[:rows]), TAG: tags, **columns}, lines.numbers[:rows], faults
-    )
-
-
-# `pa.array` would do, but it imports pandas, which takes longer than reading a small file.
-def number_array(numbers: np.ndarray) -> pa.Array:
-    return pa.Array.from_buffers(
-        pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, pa.py_buffer(numbers)]
+        {LABEL: from_numpy(lines.labels[:rows]), TAG: tags, **columns}, lines.numbers[:rows], faults
     )
 
 
@@ -118,7 +101,7 @@ def text_array(offsets: np.ndarray, letters: np.ndarray) -> pa.Array:
 
 def map_array(offsets: np.ndarray, names: pa.Array, values: np.ndarray) -> pa.Array:
     kind, pair = _map_types(names.type)
-    pairs = pa.Array.from_buffers(pair, len(names), [None], children=[names, number_array(values)])
+    pairs = pa.Array.from_buffers(pair, len(names), [None], children=[names, from_numpy(values)])
     return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets)], children=[pairs])
 
 

@@ -2,17 +2,13 @@
 
 One vector comparison turns a window of text into a mask with a bit for each separator, so a parser steps
 from separator to separator and never visits the letters between (Langdale and Lemire, "Parsing Gigabytes
-of JSON per Second", 2019). The text must end with a line break and then `WINDOW` bytes of padding.
+of JSON per Second", 2019). The text must end with a line feed, and `WINDOW` readable bytes must follow it.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from clickwise.data.cells import byte, folded, pack, parse_number
+from clickwise.data.simd import copy16, count_bits, lowest_bit, matches
 from clickwise.jit import address_of, inline, lean_kernel, subroutine
 
 WINDOW = 64
@@ -23,58 +19,21 @@ _PLUS, _MINUS = b"+-"
 _NAN, _INF, _INFI, _NITY = map(pack, ("nan", "inf", "infi", "nity"))
 
 
-def _bytes_at(builder: Any, address: Any, count: int) -> Any:
-    return builder.inttoptr(address, ir.VectorType(ir.IntType(8), count).as_pointer())
-
-
-@intrinsic
-def _matches(_: Any, address: Any, letter: Any) -> Any:
-    """A mask whose bit i says whether the byte at `address + i` is `letter`."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        window = builder.load(_bytes_at(builder, args[0], WINDOW), align=1)
-        blank, lanes = ir.Constant(window.type, None), ir.VectorType(ir.IntType(32), WINDOW)
-        first = builder.insert_element(blank, builder.trunc(args[1], ir.IntType(8)), ir.IntType(32)(0))
-        letters = builder.shuffle_vector(first, blank, ir.Constant(lanes, None))
-        return builder.bitcast(builder.icmp_unsigned("==", window, letters), ir.IntType(WINDOW))
-
-    return types.int64(types.int64, types.int64), generate
-
-
-@intrinsic
-def _lowest_bit(_: Any, mask: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))
-
-
-@intrinsic
-def _count_bits(_: Any, mask: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
-
-
-@intrinsic
-def _copy_stride(_: Any, source: Any, target: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        stride = builder.load(_bytes_at(builder, args[0], STRIDE), align=1)
-        builder.store(stride, _bytes_at(builder, args[1], STRIDE), align=1)
-
-    return types.void(types.int64, types.int64), generate
-
-
 @inline
 def copy(start: int, end: int, target: int) -> int:
     """Copy bytes and return the address after them. Reads and writes up to `STRIDE` bytes too many."""
-    _copy_stride(start, target)
+    copy16(start, target)
     done = STRIDE
     while start + done < end:
-        _copy_stride(start + done, target + done)
+        copy16(start + done, target + done)
         done += STRIDE
     return target + end - start
 
 
 @inline
 def _separators(window: int, special: int) -> int:
-    blanks = _matches(window, SPACE) | _matches(window, TAB) | _matches(window, LF) | _matches(window, CR)
-    return blanks | _matches(window, COLON) | _matches(window, special)
+    blanks = matches(window, SPACE) | matches(window, TAB) | matches(window, LF) | matches(window, CR)
+    return blanks | matches(window, COLON) | matches(window, special)
 
 
 @inline
@@ -95,7 +54,7 @@ def next_word(cursor: tuple[int, int, int], special: int) -> tuple[int, int, int
         while mask == 0:
             window += WINDOW
             mask = _separators(window, special)
-        end = window + _lowest_bit(mask)
+        end = window + lowest_bit(mask)
         mask &= mask - 1
         colon = colon or end
         if byte(end) != COLON:
@@ -104,24 +63,19 @@ def next_word(cursor: tuple[int, int, int], special: int) -> tuple[int, int, int
 
 @inline
 def is_blank(address: int) -> bool:
-    return byte(address) == SPACE or byte(address) == TAB
-
-
-@inline
-def lines_ended(address: int) -> int:
-    """How many lines the line break at `address` ends: none for the first half of a CRLF."""
-    return 0 if byte(address) == CR and byte(address + 1) == LF else 1
+    """Whether the separator at `address` is white space within a line."""
+    return byte(address) <= SPACE and byte(address) != LF
 
 
 @lean_kernel
 def survey(text: np.ndarray, special: int) -> tuple[int, int, int, int]:
-    """Count line breaks, separators, colons and `special` bytes, which bound all that a parser writes."""
+    """Count line feeds, separators, colons and `special` bytes, which bound all that a parser writes."""
     breaks = separators = colons = specials = 0
-    for window in range(address_of(text), address_of(text) + len(text) - WINDOW, WINDOW):
-        breaks += _count_bits(_matches(window, LF) | _matches(window, CR))
-        separators += _count_bits(_separators(window, special))
-        colons += _count_bits(_matches(window, COLON))
-        specials += _count_bits(_matches(window, special))
+    for window in range(address_of(text), address_of(text) + len(text), WINDOW):
+        breaks += count_bits(matches(window, LF))
+        separators += count_bits(_separators(window, special))
+        colons += count_bits(matches(window, COLON))
+        specials += count_bits(matches(window, special))
     return breaks, separators, colons, specials
 
 

@@ -4,16 +4,18 @@ line    = [label [importance [base]]] [tag] { "|" section }
 section = [namespace [":" scale]] { name | name ":" number | name ":" text | ":" number }
 """
 
-from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 
+from clickwise.data.arrays import from_numpy
 from clickwise.data.cells import byte, parse_number
 from clickwise.data.sparse_lines import (
     BASE,
     LABEL,
     MAX_FEATURES,
     TAG,
+    TOO_MANY,
     WEIGHT,
     Fault,
     Lines,
@@ -22,29 +24,23 @@ from clickwise.data.sparse_lines import (
     end_row,
     first_fault,
     new_lines,
-    number_array,
-    padded,
     parsed,
 )
+from clickwise.data.sparse_text import SparseText
 from clickwise.data.sparse_words import (
     FLOAT32_MAX,
     STRIDE,
-    WINDOW,
     ZERO,
     copy,
     is_blank,
-    lines_ended,
     next_word,
     read_value,
     scan,
     survey,
 )
-from clickwise.data.vw_namespaces import Features, find_namespaces, namespace_columns, new_features
+from clickwise.data.vw_namespaces import Features, namespace_columns, new_features
 from clickwise.jit import address_of, inline, lean_kernel, subroutine
 
-ROLES = {"label": LABEL, "weight": WEIGHT, "base": BASE, "tag": TAG}
-# Each column has an offset for every row, so many rare namespaces must come in shorter batches.
-MAX_CELLS = 1 << 22
 _BAR, _QUOTE = b"|'"
 _TAG_HINT = "a tag must touch the bar or start with '"
 _CAUSES = (
@@ -56,14 +52,13 @@ _CAUSES = (
     "{} has no bar; write the label, a space, a bar and the features, as in '1 | a b:0.5'",
     "the scale in the namespace {} is not a number; put a space after the bar if this is a feature",
     "the value in {} is infinite, or beyond 3.4e38; if it is a category, write name=value",
-    f"the row has more than {MAX_FEATURES:,} features, which is the limit",
+    TOO_MANY,
 )
 _BAD_LABEL, _BAD_WEIGHT, _BAD_BASE, _EXTRA, _NO_BAR, _BAD_SCALE, _INFINITE, _TOO_MANY = range(1, len(_CAUSES))
 
 
-def parse(block: bytes, first_line: int = 0) -> Iterator[Parsed]:
+def parse(text: np.ndarray) -> Parsed:
     """Read whole lines into the role columns and, for each namespace, a map from names to values."""
-    text = padded(block)
     breaks, separators, colons, bars = survey(text, _BAR)
     # A feature with no name is given its position, which may be longer than what was written.
     letters = len(text) + colons * len(str(colons)) + STRIDE
@@ -71,16 +66,18 @@ def parse(block: bytes, first_line: int = 0) -> Iterator[Parsed]:
     weights, bases = allocate(breaks, np.float64), allocate(breaks, np.float64)
     rows, sections = _parse(text, lines, weights, bases, features)
     features = features._replace(sections=features.sections[:sections])
-    spaces = find_namespaces(text, features)
-    if rows * len(spaces.names) > MAX_CELLS:
-        each, step = block.splitlines(keepends=True), MAX_CELLS // len(spaces.names)
-        for start in range(0, len(each), step):
-            yield from parse(b"".join(each[start : start + step]), first_line + start)
-        return
-    lines.numbers[:rows] += first_line
-    columns = {WEIGHT: number_array(weights[:rows]), BASE: number_array(bases[:rows])}
-    columns |= namespace_columns(spaces, features, lines.offsets[: rows + 1])
-    yield parsed(text, lines, rows, _CAUSES, columns)
+    columns = {WEIGHT: from_numpy(weights[:rows]), BASE: from_numpy(bases[:rows])}
+    columns |= namespace_columns(text, features, lines.offsets[: rows + 1])
+    return parsed(text, lines, rows, _CAUSES, columns)
+
+
+class Vw(SparseText):
+    roles = MappingProxyType({LABEL: "label", WEIGHT: "weight", BASE: "base", TAG: "tag"})
+    parse = staticmethod(parse)
+    has_names = True
+
+
+open_part = Vw
 
 
 @lean_kernel
@@ -90,7 +87,7 @@ def _parse(
     origin, letters = address_of(text), address_of(features.letters)
     cursor = scan(origin)
     row = line = count = section = 0
-    while cursor[0] < origin + len(text) - WINDOW:
+    while cursor[0] < origin + len(text):
         line_start, first_section = cursor[0], section
         label, weight, base, tag, words, fault, cursor = _header(cursor)
         end = cursor[0] - 1
@@ -134,7 +131,7 @@ def _parse(
             weights[row], bases[row] = weight, base
             end_row(lines, row, line, label, tag, count, fault)
             row += 1
-        line += lines_ended(end)
+        line += 1
     return row, section
 
 

@@ -11,8 +11,8 @@ from clickwise.data.sparse_words import STRIDE, copy
 from clickwise.errors import InputError
 from clickwise.jit import address_of, inline, lean_kernel, peek
 
-MAX_NAMESPACES = 10_000
-_SLOTS = 1 << 15
+MAX_NAMESPACES = 2_000  # each has an offset for every row of a batch
+_SLOTS = 1 << 13
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _ROW, _END = 2, 3
 _KEY, _FIRST, _COUNT, _LETTERS = range(4)
@@ -39,13 +39,8 @@ def new_features(count: int, letters: int, sections: int) -> Features:
     return features
 
 
-class Namespaces(NamedTuple):
-    names: list[str]  # of those that have a feature, in order of first appearance
-    owners: np.ndarray  # the namespace of each section
-    sizes: np.ndarray  # the features and the letters in each namespace
-
-
-def find_namespaces(text: np.ndarray, features: Features) -> Namespaces:
+def _find(text: np.ndarray, features: Features) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The namespaces that have a feature, the one of each section, and their features and letters."""
     owners = allocate(len(features.sections), np.uint16)
     found = np.zeros((min(len(owners), MAX_NAMESPACES), 4), np.int64)
     count = _identify(text, features, np.zeros(_SLOTS, np.uint16), owners, found)
@@ -56,28 +51,29 @@ def find_namespaces(text: np.ndarray, features: Features) -> Namespaces:
         )
     spans = features.sections[found[:count, _FIRST], :_ROW].tolist()
     names = [text[start:end].tobytes().decode() or FEATURES for start, end in spans]
-    return Namespaces(names, owners, found[:count, _COUNT:].astype(np.int32))
+    return names, owners, found[:count, _COUNT:].astype(np.int32)
 
 
-def namespace_columns(spaces: Namespaces, features: Features, offsets: np.ndarray) -> dict[str, pa.Array]:
+def namespace_columns(text: np.ndarray, features: Features, offsets: np.ndarray) -> dict[str, pa.Array]:
     """A map column for each namespace. `offsets` says where each row's features start."""
-    counts, starts, rows = spaces.sizes[:, 0].tolist(), [0], offsets[None, :]
+    names, owners, sizes = _find(text, features)
+    counts, starts, rows = sizes[:, 0].tolist(), [0], offsets[None, :]
     if len(counts) > 1:
         # Each namespace gets room for a closing offset, and for what `copy` writes too many.
-        room = spaces.sizes + np.array([1, STRIDE], np.int32)
+        room = sizes + np.array([1, STRIDE], np.int32)
         places = np.cumsum(room, axis=0, dtype=np.int32) - room
         starts, (count, letters) = places[:, 0].tolist(), room.sum(axis=0).tolist()
         rows = allocate(len(counts) * len(offsets), np.int32).reshape(len(counts), -1)
         rows.fill(0)
         mixed, features = features, new_features(count, letters, 0)
-        _regroup(mixed, spaces.owners, places, features, rows)
+        _regroup(mixed, owners, places, features, rows)
     return {
         name: map_array(
             row_offsets,
             text_array(features.offsets[start : start + count + 1], features.letters),
             features.values[start : start + count],
         )
-        for name, row_offsets, start, count in zip(spaces.names, rows, starts, counts, strict=False)
+        for name, row_offsets, start, count in zip(names, rows, starts, counts, strict=False)
     }
 
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def value(word, scale=1.0):
 
 
 def words(text):
-    return re.findall(r"[^ \t]+", text)
+    return re.findall(r"[^ \t\r]+", text)
 
 
 def vw_row(line):
@@ -44,13 +43,13 @@ def vw_row(line):
     head, *sections = line.split("|")
     need(sections)
     header, row = words(head), {}
-    if header and (header[-1].startswith("'") or head[-1] not in " \t"):
+    if header and (header[-1].startswith("'") or head[-1] not in " \t\r"):
         row[":tag"] = header.pop().removeprefix("'")
     need(len(header) <= 3)
     for role, word in zip([":label", ":weight", ":base"], header, strict=False):
         row[role] = number(word, low=0 if role == ":weight" else -LARGEST)
     for section in sections:
-        first, rest = re.match(r"([^ \t]*)(.*)", section, re.DOTALL).groups()
+        first, rest = re.match(r"([^ \t\r]*)(.*)", section, re.DOTALL).groups()
         namespace, scaled, scale = first.partition(":")
         scale, unnamed = number(scale) if scaled else 1.0, 0
         for word in words(rest):
@@ -96,7 +95,7 @@ def plain(row):
 def slow_rows(read_row, text):
     """Line number to row, or to "bad"."""
     rows = {}
-    for index, line in enumerate(re.split(r"\r\n|\r|\n", unicodedata.normalize("NFC", text))):
+    for index, line in enumerate(text.split("\n")):
         try:
             if (row := read_row(line)) is not None:
                 rows[index] = plain(row)
@@ -105,18 +104,20 @@ def slow_rows(read_row, text):
     return rows
 
 
-def fast_rows(parse, text):
-    """The same from one of our parsers."""
-    rows = {}
-    for parsed in parse(text.encode()):
-        for column in parsed.columns.values():
-            column.validate(full=True)
-        columns = {name: column.to_pylist() for name, column in parsed.columns.items()}
-        for index, line in enumerate(parsed.lines.tolist()):
-            rows[line] = plain({name: cells[index] for name, cells in columns.items()})
-            if index in parsed.faults:
-                assert rows[line].keys() <= {":tag"}
-                rows[line] = "bad"
+def fast_rows(parse, text, allocate=np.empty):
+    """The same from one of our parsers, with separators where it may read but must not look."""
+    data = text.encode() + b"\n"
+    memory = allocate(len(data) + 64, np.uint8)
+    memory[:] = np.frombuffer(data + b"1 |\n:2 x" * 8, np.uint8)
+    parsed, rows = parse(memory[: len(data)]), {}
+    for column in parsed.columns.values():
+        column.validate(full=True)
+    columns = {name: column.to_pylist() for name, column in parsed.columns.items()}
+    for index, line in enumerate(parsed.lines.tolist()):
+        rows[line] = plain({name: cells[index] for name, cells in columns.items()})
+        if index in parsed.faults:
+            assert rows[line].keys() <= {":tag"}
+            rows[line] = "bad"
     return rows
 
 
@@ -193,7 +194,7 @@ def libsvm_line(rng):
 
 
 def some_text(rng, make_line, damage=0):
-    ending = rng.choice(["\n", "\n", "\r\n", "\r"])
+    ending = rng.choice(["\n", "\n", "\r\n"])
     text = ending.join(make_line(rng) if rng.random() < 0.9 else "" for _ in range(rng.randint(0, 8)))
     text += rng.choice(["", ending])
     for _ in range(damage):
