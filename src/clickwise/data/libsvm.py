@@ -22,14 +22,12 @@ from clickwise.data.sparse_lines import (
     new_lines,
     parsed,
 )
+from clickwise.data.sparse_numbers import FLOAT32_MAX, ZERO, eight_digits, read_value
 from clickwise.data.sparse_text import SparseText
 from clickwise.data.sparse_words import (
-    FLOAT32_MAX,
     LF,
-    ZERO,
     is_blank,
     next_word,
-    read_value,
     scan,
     survey,
 )
@@ -75,7 +73,10 @@ open_part = Libsvm
 @inline
 def _index(start: int, end: int) -> int:
     """The whole number written there, or -1."""
-    index = 0 if start < end else -1
+    index, count = eight_digits(start)
+    if count == 0:
+        return -1
+    start += count
     while start < end:
         digit = byte(start) - ZERO
         if not 0 <= digit <= 9 or (index >= _MAX_INDEX // 10 and index > (_MAX_INDEX - digit) // 10):

@@ -7,16 +7,13 @@ of JSON per Second", 2019). The text must end with a line feed, and `WINDOW` rea
 
 import numpy as np
 
-from clickwise.data.cells import byte, folded, pack, parse_number
+from clickwise.data.cells import byte
 from clickwise.data.simd import copy16, count_bits, lowest_bit, matches
-from clickwise.jit import address_of, inline, lean_kernel, subroutine
+from clickwise.jit import address_of, inline, lean_kernel
 
 WINDOW = 64
 STRIDE = 16
-TAB, LF, CR, SPACE, COLON, ZERO = b"\t\n\r :0"
-FLOAT32_MAX = float(np.finfo(np.float32).max)
-_PLUS, _MINUS = b"+-"
-_NAN, _INF, _INFI, _NITY = map(pack, ("nan", "inf", "infi", "nity"))
+TAB, LF, CR, SPACE, COLON = b"\t\n\r :"
 
 
 @inline
@@ -77,28 +74,3 @@ def survey(text: np.ndarray, special: int) -> tuple[int, int, int, int]:
         colons += count_bits(matches(window, COLON))
         specials += count_bits(matches(window, special))
     return breaks, separators, colons, specials
-
-
-@inline
-def read_value(start: int, end: int) -> tuple[float, bool]:
-    """The number after a feature's colon, and whether it is one. NaN is missing, so it reads as zero."""
-    if end - start == 1 and 0 <= byte(start) - ZERO <= 9:
-        return float(byte(start) - ZERO), True
-    value = parse_number(start, end)
-    if value != value:
-        value = _spelled_number(start, end)
-    return value, value == value
-
-
-@subroutine
-def _spelled_number(start: int, end: int) -> float:
-    """Only the whole words count, so that `nancy` and `info` stay text."""
-    if byte(start) == _PLUS or byte(start) == _MINUS:
-        start += 1
-    if end - start == 3 and folded(start, end) == _NAN:
-        return 0.0
-    if end - start == 3 and folded(start, end) == _INF:
-        return np.inf
-    if end - start == 8 and folded(start, start + 4) == _INFI and folded(start + 4, end) == _NITY:
-        return np.inf
-    return np.nan

@@ -26,15 +26,13 @@ from clickwise.data.sparse_lines import (
     new_lines,
     parsed,
 )
+from clickwise.data.sparse_numbers import FLOAT32_MAX, ZERO, read_value
 from clickwise.data.sparse_text import SparseText
 from clickwise.data.sparse_words import (
-    FLOAT32_MAX,
     STRIDE,
-    ZERO,
     copy,
     is_blank,
     next_word,
-    read_value,
     scan,
     survey,
 )
