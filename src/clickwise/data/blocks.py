@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from clickwise.data.arrays import allocate
 from clickwise.data.cells import byte
 from clickwise.data.options import MAX_LINE, ReadOptions
 from clickwise.data.simd import beyond_ascii, count_bits, matches
@@ -133,7 +134,7 @@ class Input:
             line, rest, last = skip + 1, np.empty(0, np.uint8), False
             while not last:
                 room = len(rest) + max(size, len(rest))
-                buffer = np.empty(room + 1 + PADDING, np.uint8)
+                buffer = allocate(room + 1 + PADDING, np.uint8)
                 buffer[: len(rest)] = rest
                 filled = len(rest) + text.readinto(buffer[len(rest) : room].data)
                 last = filled < room or not text.peek(1)

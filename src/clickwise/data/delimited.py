@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickwise.data import tokens
+from clickwise.data.arrays import allocate
 from clickwise.data.batch import Batch, located
 from clickwise.data.blocks import NOT_UTF8, PADDING, Block, Input
 from clickwise.data.dialect import sniff
@@ -80,7 +81,7 @@ class Delimited(Part):
         size, width, separator = len(block.data), self._width, self._separator
         rows = np.empty((block.lines, 3), np.int64)
         if not (block.quoted and self._quotes) and width * block.lines <= size:
-            ends = np.empty(width * block.lines + 81, np.int32)
+            ends = allocate(width * block.lines + 81, np.int32)
             if tokens.split_plain(block.address, size, separator, width, block.lines, ends.ctypes.data):
                 lines = np.arange(block.lines)
                 rows[:, tokens.FIRST], rows[:, tokens.LINE], rows[:, tokens.FIELDS] = (
@@ -89,7 +90,8 @@ class Delimited(Part):
                     width,
                 )
                 return block.data, ends, rows
-        text, ends = np.zeros(size + width + PADDING, np.uint8), np.empty(size + width + 1, np.int32)
+        text, ends = allocate(size + width + PADDING, np.uint8), allocate(size + width + 1, np.int32)
+        text[:width] = separator
         count = tokens.split_any(
             block.address, size, separator, width, self._quotes, text.ctypes.data, ends.ctypes.data, rows
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from clickwise.data.cells import byte
 from clickwise.data.simd import copy16, count_bits, lowest_bit, matches, poke
-from clickwise.jit import inline, lean_kernel, peek, subroutine
+from clickwise.jit import address_of, inline, lean_kernel, peek, prefetch, subroutine
 
 FIRST, LINE, FIELDS = range(3)  # what `split_any` says of each row
 STRAY_QUOTE = -1  # in place of a count of fields
@@ -198,17 +198,20 @@ def gather(
         for index in range(len(columns)):
             column = columns[index]
             target, offset = out + starts[column], offsets + 4 * (index * (count + 1) + tile)
-            size, last = np.int64(peek(offset, np.int32)), column == width - 1
-            for row in range(tile, min(tile + _TILE, count)):
-                cell = ends + 4 * (rows[np.uint64(row)] + column)
-                start, end = text + peek(cell, np.int32) + 1, text + peek(cell + 4, np.int32)
-                if last:
-                    end -= (end > start) and byte(end - 1) == _CR
+            size, cells = np.int64(peek(offset, np.int32)), ends + 4 * column
+            returns = _CR if column == width - 1 else -1
+            for row in range(np.uint64(tile), np.uint64(min(tile + _TILE, count))):
+                before = peek(cells + 4 * rows[row], np.int32)
+                start, length = text + before + 1, peek(cells + 4 * rows[row] + 4, np.int32) - before - 1
                 copy16(start, target + size)
-                step = 16
-                while step < end - start:
-                    copy16(start + step, target + size + step)
-                    step += 16
-                size += end - start
+                if (length > 16) | (returns == _CR):
+                    for step in range(16, length, 16):
+                        copy16(start + step, target + size + step)
+                    length -= length > 0 and byte(start + length - 1) == returns
+                size += length
                 offset += 4
                 poke(offset, np.int32, size)
+            # The processor follows only a few streams of writes by itself, and here are two for each column.
+            for step in range(64, 64 + 8 * _TILE, 64):
+                prefetch(starts, (target + size + step - address_of(starts)) >> 3)
+                prefetch(starts, (offset + step // 2 - address_of(starts)) >> 3)
