@@ -1,13 +1,16 @@
 """Bring Arrow's many types down to the few that a batch holds."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
 from clickwise.data.arrays import from_numpy, from_texts, nulls_of, values_of
+from clickwise.data.batch import Batch, located
 from clickwise.data.options import MAX_COLUMNS, MAX_NESTING
+from clickwise.data.part import Piece
 from clickwise.errors import InputError
 
 _READY = {pa.string(), pa.int64(), pa.float64(), pa.null(), pa.dictionary(pa.int32(), pa.string())}
@@ -55,6 +58,26 @@ def flat_columns(source: str, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         except pa.ArrowException as error:
             raise InputError(f"{source}, column {name!r}: cannot read {array.type} ({error})") from None
     return columns
+
+
+def batch_pieces(name: str, batches: Iterable[pa.RecordBatch], width: int) -> Iterator[Piece]:
+    """Record batches of any size as pieces of a good size."""
+
+    def load(held: list[pa.RecordBatch], row: int) -> Batch:
+        batch = held[0] if len(held) == 1 else pa.concat_batches(held)
+        return Batch(flat_columns(name, batch), len(batch), located(name, row, "row"))
+
+    step, done, size = batch_rows(width), 0, 0
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        for start in range(0, len(batch), step):
+            held.append(batch.slice(start, step))
+            size += len(held[-1])
+            if 4 * size >= step:
+                yield Piece(functools.partial(load, held, done + 1), None)
+                held, done, size = [], done + size, 0
+    if held:
+        yield Piece(functools.partial(load, held, done + 1), None)
 
 
 def _spread(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:

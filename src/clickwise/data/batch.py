@@ -10,7 +10,7 @@ import pyarrow as pa
 from clickwise.data import values
 from clickwise.data.arrays import take
 from clickwise.data.options import ReadOptions
-from clickwise.data.spelling import EITHER, is_infinite, is_number, label_value, read_number
+from clickwise.data.spelling import EITHER, is_infinite, is_number, label_value, read_count, read_number
 from clickwise.errors import InputError
 
 _DEFAULTS = ReadOptions()
@@ -119,7 +119,7 @@ class Batch:
 
     def counts(self, name: str) -> np.ndarray:
         """int64. Missing, negative and fractional values and percentages are rejected."""
-        numbers = values.numbers(self.column(name), self.decimal, _read_count)
+        numbers = values.numbers(self.column(name), self.decimal, read_count)
         wrong = ~((numbers >= 0) & (numbers <= 2**53) & (numbers == np.floor(numbers)))
         if wrong.any():
             self.reject(wrong, name, _why_no_count)
@@ -239,15 +239,6 @@ class Batch:
 def _show(cell: Any) -> str:
     text = "" if cell is None else str(cell).strip()
     return repr(text if len(text) <= 60 else text[:57] + "...") if text else "an empty cell"
-
-
-def _read_count(text: str, decimal: str) -> float | None:
-    if "%" in text:
-        return None
-    if decimal != EITHER:
-        return read_number(text, decimal)
-    # In a count, three digits after either mark are thousands.
-    return max((value for mark in ".," if (value := read_number(text, mark)) is not None), default=None)
 
 
 def _why_no_count(cell: Any) -> str:

@@ -22,6 +22,8 @@ _STRAY = (
 
 
 class Delimited(Part):
+    has_totals = True
+
     def __init__(self, file: Input, request: Request) -> None:
         self.name, self.size, self.rereadable = file.name, file.size, file.rereadable
         self._file, self._dialect = file, sniff(file, request)
@@ -38,7 +40,8 @@ class Delimited(Part):
         size = min(max(_ROWS * self._dialect.line_length, 1 << 18), _BYTES)
         cut = functools.partial(tokens.whole_records, separator=self._separator) if self._quotes else None
         for block in self._file.blocks(size, peek=peek, skip=self._dialect.skip, cut=cut):
-            yield Piece(functools.partial(self._parse, block, names), block.share)
+            load = functools.partial(self._parse, block, self.columns if block.last else names)
+            yield Piece(load, block.share, block.last)
 
     def _parse(self, block: Block, names: list[str]) -> Batch:
         text, ends, rows = self._split(block)

@@ -123,5 +123,5 @@ def open_file(path: str, request: Request) -> Part:
     if not kind:
         start = file.magic()
         kind = next((name for name, pattern in _STARTS.items() if re.match(pattern, start)), None)
-        kind = kind or sparse_sniff.sniff(start) or "csv"
+        kind = kind or sparse_sniff.sniff(file.head()) or "csv"
     return importlib.import_module(f"clickwise.data.{MODULES[kind]}").open_part(file, request)

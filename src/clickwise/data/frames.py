@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from clickwise.data import records
 from clickwise.data.arrays import from_numpy
-from clickwise.data.arrow import batch_rows, flat_columns, flat_names
+from clickwise.data.arrow import batch_pieces, batch_rows, flat_columns, flat_names
 from clickwise.data.batch import Batch, located
 from clickwise.data.part import Part, Piece, Request
 from clickwise.errors import InputError
@@ -23,7 +23,7 @@ class Table(Part):
     """An Arrow table."""
 
     def __init__(self, table: pa.Table, name: str = NAME) -> None:
-        self.name, self._table = name, table
+        self.name, self._table, self.size = name, table, table.get_total_buffer_size()
         self._fields = flat_names(name, table.schema)
         self.columns = list(self._fields)
 
@@ -33,7 +33,8 @@ class Table(Part):
         step, rows = batch_rows(len(names)), len(self._table)
         for start in range(0, rows, step):
             size = min(step, rows - start)
-            yield Piece(functools.partial(self._load, table, start, size), (start + size) / rows)
+            load = functools.partial(self._load, table, start, size)
+            yield Piece(load, (start + size) / rows, last=columns is None and start + size == rows)
 
     def _load(self, table: pa.Table, start: int, size: int) -> Batch:
         batches = table.slice(start, size).combine_chunks().to_batches() if table.num_columns else []
@@ -68,44 +69,33 @@ class ArrowStream(Stream):
         return batch_pieces(NAME, self._replay(peek), len(self.columns))
 
 
-def batch_pieces(name: str, batches: Iterable[pa.RecordBatch], width: int) -> Iterator[Piece]:
-    """Record batches of any size as pieces."""
-
-    def load(batch: pa.RecordBatch, row: int) -> Batch:
-        return Batch(flat_columns(name, batch), len(batch), located(name, row, "row"))
-
-    done, step = 0, batch_rows(width)
-    for batch in batches:
-        for start in range(0, len(batch), step):
-            yield Piece(functools.partial(load, batch.slice(start, step), done + start + 1), None)
-        done += len(batch)
-
-
 class Dicts(Stream):
     open_ended = True
 
-    def __init__(self, rows: Iterable[Any]) -> None:
+    def __init__(self, rows: Iterable[Any], name: str = NAME) -> None:
         self._rows = rows if isinstance(rows, Sequence) else None
         super().__init__(_chunks(rows))
-        self.rereadable = self._rows is not None
+        self.name, self.rereadable = name, self._rows is not None
         first = self._kept[0] if self._kept else []
         self.columns = records.names_of([row for row in first if isinstance(row, Mapping)])
 
     def pieces(self, columns: list[str] | None, peek: bool) -> Iterator[Piece]:
         done = 0
         for rows in self._replay(peek) if self._rows is None else _chunks(self._rows):
-            load = functools.partial(self._load, rows, done + 1, columns)
+            load = functools.partial(self._load, rows, done + 1)
             done += len(rows)
-            yield Piece(load, done / len(self._rows) if self._rows else None)
+            yield Piece(
+                load, done / len(self._rows) if self._rows else None, last=done == len(self._rows or ())
+            )
 
-    def _load(self, rows: list[Any], row: int, columns: list[str] | None) -> Batch:
+    def _load(self, rows: list[Any], row: int) -> Batch:
         broken = {
             index: f"expected a dict, found {type(cell).__name__}"
             for index, cell in enumerate(rows)
             if type(cell) is not dict and not isinstance(cell, Mapping)
         }
         found = records.columns_of([{} if index in broken else cell for index, cell in enumerate(rows)])
-        return Batch(found, len(rows), located(NAME, row, "row"), broken=broken)
+        return Batch(found, len(rows), located(self.name, row, "row"), broken=broken)
 
 
 def _chunks(rows: Iterable[Any]) -> Iterator[list[Any]]:

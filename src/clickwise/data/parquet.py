@@ -42,7 +42,11 @@ class Parquet(Part):
                 for batch in parquet.iter_batches(batch_rows(len(fields)), columns=fields, use_threads=False):
                     load = functools.partial(self._load, batch, done + 1)
                     done += len(batch)
-                    yield Piece(load, done / max(metadata.num_rows, 1))
+                    yield Piece(
+                        load,
+                        done / max(metadata.num_rows, 1),
+                        last=columns is None and done == metadata.num_rows,
+                    )
 
     def _load(self, batch: pa.RecordBatch, row: int) -> Batch:
         return Batch(flat_columns(self.name, batch), len(batch), located(self.name, row, "row"))

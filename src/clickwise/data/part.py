@@ -20,6 +20,7 @@ class Piece(NamedTuple):
 
     load: Callable[[], Batch]
     share: float | None  # of the part, up to the end of this piece
+    last: bool = False  # it ends the part and holds every column, so a total row can be looked for
 
 
 class Part:
@@ -30,6 +31,7 @@ class Part:
     roles: Mapping[str, str] = {}
     open_ended = False
     exact_names = False  # whether names that differ only in letter case are different columns
+    has_totals = False  # whether people edit such files, and add up their columns
     rereadable = True
     size = 0  # in bytes, to weigh its progress against other parts'
 

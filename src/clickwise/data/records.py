@@ -48,15 +48,15 @@ def _add(flat: dict[str, Any], name: str, value: Any, listed: bool, depth: int) 
         items.append(value)
 
 
-def columns_of(rows: Sequence[Mapping[Any, Any]], wanted: Any = None) -> dict[str, pa.Array]:
-    """The flattened columns of some dicts; only those for whose name `wanted` is true, if it is given."""
+def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[str, pa.Array]:
+    """The flattened columns of some dicts."""
     flat = [flatten(row) for row in rows]
     names: dict[str, Any] = {}
     for row in flat:
         names.update(row)
     if len(names) > MAX_COLUMNS:
         raise InputError(f"the rows have more than the limit of {MAX_COLUMNS:,} different keys")
-    return {name: column_of([row.get(name) for row in flat]) for name in filter(wanted, names)}
+    return {name: column_of([row.get(name) for row in flat]) for name in names}
 
 
 def spread(name: str, cells: Sequence[Any]) -> Iterator[tuple[str, pa.Array]]:
@@ -64,7 +64,7 @@ def spread(name: str, cells: Sequence[Any]) -> Iterator[tuple[str, pa.Array]]:
     if set(map(type, cells)) <= _FLAT:
         yield name, column_of(cells)
     else:
-        yield from columns_of([{name: cell} for cell in cells], lambda _: True).items()
+        yield from columns_of([{name: cell} for cell in cells]).items()
 
 
 def column_of(cells: Sequence[Any]) -> pa.Array:
@@ -73,7 +73,10 @@ def column_of(cells: Sequence[Any]) -> pa.Array:
     if not kinds:
         return pa.nulls(len(cells))
     if list in kinds:
-        lists = [cell if isinstance(cell, list) else [] if _text(cell) is None else [cell] for cell in cells]
+        lists = [
+            cell if isinstance(cell, list) else [] if text_of_value(cell) is None else [cell]
+            for cell in cells
+        ]
         items = column_of([item for cell in lists for item in cell])
         items = items if items.type in (pa.int64(), pa.float64()) else items.cast(pa.string())
         offsets = np.cumsum([0, *map(len, lists)], dtype=np.int32)
@@ -88,10 +91,11 @@ def column_of(cells: Sequence[Any]) -> pa.Array:
             return normalise(pa.array(cells, from_pandas=True))
     except (pa.ArrowException, OverflowError, UnicodeError):
         pass
-    return from_texts([_text(cell) for cell in cells])
+    return from_texts([text_of_value(cell) for cell in cells])
 
 
-def _text(cell: Any) -> str | None:
+def text_of_value(cell: Any) -> str | None:
+    """A Python value as a CSV file would hold it."""
     if cell is None or isinstance(cell, str):
         return cell
     if isinstance(cell, bool | np.bool_):

@@ -5,7 +5,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +18,13 @@ from clickwise.data.files import list_files, open_file
 from clickwise.data.join import join
 from clickwise.data.options import ReadOptions, column_list, loose
 from clickwise.data.part import Part, Piece, Request
-from clickwise.errors import InputError, suggest
+from clickwise.data.totals import find_totals
+from clickwise.errors import InputError, notice, suggest
 
 T = TypeVar("T")
 Progress = Callable[[int, float | None], None]
 _DEFAULTS = ReadOptions()
+_SHEET = 1 << 22  # bytes; a larger table is no sheet with a total row
 
 
 def open_source(
@@ -62,6 +64,13 @@ def open_source(
     return Source(name, parts, [file.partition for file in files], options, [file.path for file in files])
 
 
+class _Task(NamedTuple):
+    piece: Piece
+    part: int
+    first: bool
+    share: float | None  # of all the parts to be read
+
+
 class _Names:
     """Finds a name exactly, or else ignoring case and padding."""
 
@@ -96,6 +105,10 @@ class Source:
             self.columns += [column for column in names if known.get(column) is None]
         self.bad_rows = BadRows(options.bad_rows, paths)
         self._parts, self._partitions, self._names = parts, partitions, _Names(self.columns, self._exact)
+        # Total rows are left out of CSV files and workbooks. Set this where rows hold counts, to leave them
+        # out of frames and other formats too.
+        self.totals = False
+        self._told_totals: set[int] = set()
         self._agreed: dict[Any, Any] = {}
 
     def __repr__(self) -> str:
@@ -143,15 +156,14 @@ class Source:
             for name in columns:
                 self.find(name)
 
-        def run(task: tuple[int, Piece, float | None], wait_turn: Callable[[], Any]) -> Any:
-            index, piece, share = task
-            batch = self._arrange(piece.load(), index, columns)
+        def run(task: _Task, wait_turn: Callable[[], Any]) -> Any:
+            batch = self._arrange(self._load(task), task.part, columns)
             faults: list[Fault] = []
             batch.report = faults.extend
             batch.agree = lambda topic, proposal: self._agree(topic, proposal, wait_turn)
             batch.reject_broken()
             try:
-                return work(batch) if len(batch) else None, len(batch), faults, share
+                return work(batch) if len(batch) else None, len(batch), faults, task.share
             finally:
                 wait_turn = _no_wait  # lets go of the earlier batches
 
@@ -172,7 +184,8 @@ class Source:
             self.bad_rows.settle(bad, rows)
 
     def read(self, columns: Sequence[str] | None = None) -> Batch:
-        """Everything at once, with bad rows left out. For small inputs."""
+        """Everything at once, with bad rows and total rows left out. For small inputs."""
+        self.totals = True
         batch = join(
             list(self.stream(lambda batch: batch, columns)), self.columns if columns is None else columns
         )
@@ -188,21 +201,33 @@ class Source:
         return batch
 
     def _tasks(self, order: Sequence[int], columns: Sequence[str] | None, peek: bool) -> Any:
-        """Yield each piece, with the index of its part and the share of the whole that it completes."""
         total, done = sum(self._parts[index].size + 1 for index in order), 0
         for index in order:
             part, own = self._parts[index], None
-            if columns is not None:
+            if columns is not None and not (self.totals and part.size < _SHEET):
                 names = _Names(part.columns, self._exact)
                 found = (names.get(name) or (name if part.open_ended else None) for name in columns)
                 own = [name for name in dict.fromkeys(found) if name is not None]
-            for piece in part.pieces(own, peek):
-                yield (
-                    index,
-                    piece,
-                    None if piece.share is None else (done + piece.share * (part.size + 1)) / total,
-                )
+            for number, piece in enumerate(part.pieces(own, peek)):
+                share = None if piece.share is None else (done + piece.share * (part.size + 1)) / total
+                yield _Task(piece, index, number == 0, share)
             done += part.size + 1
+
+    def _load(self, task: _Task) -> Batch:
+        """Parse a piece, and leave out its total rows."""
+        batch = task.piece.load()
+        if not (task.piece.last and (self.totals or self._parts[task.part].has_totals)):
+            return batch
+        if not (totals := find_totals(batch, whole=task.first)):
+            return batch
+        if task.part not in self._told_totals:
+            self._told_totals.add(task.part)
+            place, more = batch.locate(totals[0]), f", and {len(totals) - 1} more like it" * (len(totals) > 1)
+            notice(f"{place.file}: left out the total row at {place.unit} {place.number}{more}.")
+        kept = np.delete(np.arange(len(batch)), totals)
+        broken, batch = batch.broken, batch.take(kept)
+        batch.broken = {int(np.searchsorted(kept, row)): cause for row, cause in broken.items()}
+        return batch
 
     def _arrange(self, batch: Batch, index: int, columns: Sequence[str] | None) -> Batch:
         """Give a part's batch the columns asked for, under the names asked for."""

@@ -26,12 +26,14 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+", re.ASCII)
 
 
 def clean(text: str) -> str | None:
-    """A cell as an id: trimmed, composed, 123.0 as 123; None if missing."""
+    """A cell as an id: trimmed, composed, 123.0 as 123, TRUE as true; None if missing."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_NO_BREAK)
     text = text.strip()
     if not text or text.lower() in MISSING_WORDS:
         return None
+    if text.lower() in ("true", "false"):
+        return text.lower()
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 
@@ -60,6 +62,16 @@ def read_number(text: str, decimal: str) -> float | None:
     if found[4] == "%":
         digits = digits + "e-2" if "e" not in digits.lower() else repr(float(digits) / 100)
     return -float(digits) if found[1] else float(digits)
+
+
+def read_count(text: str, decimal: str) -> float | None:
+    """As `read_number`, where a whole number is expected."""
+    if "%" in text:
+        return None
+    if decimal != EITHER:
+        return read_number(text, decimal)
+    # In a count, three digits after either mark are thousands.
+    return max((value for mark in ".," if (value := read_number(text, mark)) is not None), default=None)
 
 
 def is_number(text: str) -> bool:
