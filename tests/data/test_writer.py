@@ -10,8 +10,8 @@ from clickwise.data.writer import table_writer
 
 IDS = ["007", 'say "hi", then\nleave', "新闻", "-3"]
 READERS = {
-    "p.csv": lambda path: pd.read_csv(path, dtype={"id": str}, float_precision="round_trip"),
-    "p.tsv.gz": lambda path: pd.read_csv(path, dtype={"id": str}, float_precision="round_trip", sep="\t"),
+    "p.csv": lambda path: pd.read_csv(path, dtype={"id": str}),
+    "p.tsv.gz": lambda path: pd.read_csv(path, dtype={"id": str}, sep="\t"),
     "p.jsonl": lambda path: pd.read_json(path, dtype={"id": str}, precise_float=True, lines=True),
     "p.parquet": pd.read_parquet,
 }

@@ -112,4 +112,5 @@ def label_value(text: str, decimal: str = ".") -> str | float | None:
     number = read_number(word, decimal)
     if number is not None and math.isfinite(number):
         return number
-    return word or text.strip().casefold() or None
+    # As the opposite of "click", "none" is an outcome.
+    return word or ("none" if text.strip() == "none" else None)

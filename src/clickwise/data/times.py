@@ -22,7 +22,7 @@ SPELLED, DAY_FIRST, MONTH_FIRST, YYMMDDHH, EPOCH, YYYYMMDD = range(1, 7)
 _MONTHS = np.array([pack(name) for name in "jan feb mar apr may jun jul aug sep oct nov dec".split()])  # noqa: SIM905
 # Words that say nothing more: weekdays, ordinals, and names of UTC.
 _FILLERS = np.array([pack(w) for w in "t z utc gmt at of st nd rd th mon tue wed thu fri sat sun".split()])  # noqa: SIM905
-_AM, _PM = pack("am"), pack("pm")
+_AM, _PM, _T = map(pack, ("am", "pm", "t"))
 _PLUS, _COMMA, _MINUS, _DOT, _SLASH, _COLON = b"+,-./:"
 _TIME_NAME = re.compile(r"(time|stamp|date|epoch)|(^|_)(ts|dt|ds|day|hour|at|when|created|updated)(_|$)")
 _SPAN_NAME = re.compile(r"(^|_)(id|ids|count|spent|since|duration|elapsed|total)(_|$)")
@@ -116,6 +116,10 @@ def parse_time(start: int, end: int, style: int) -> float:
         follows = byte(after) if after < end else 0
         if (after > at) & (follows == _COLON) & (clock < 0) & (after - at < 3):
             clock, after = _clock(at, end)
+        elif (after - at == 8) & (count == 0) & (follows | 32 == _T):  # 20240131T093000
+            a, b, c, count, year_first = value // 10000, value // 100 % 100, value % 100, 3, True
+        elif (after - at == 6) & (count == 3) & (clock < 0) & (value < 240000):
+            clock = value // 10000 * 3600.0 + value // 100 % 100 * 60 + value % 100
         elif after > at:
             width = after - at
             if count == 0:
@@ -216,7 +220,7 @@ def detect_style(batch: "Batch", name: str, *, known_time: bool = False) -> int 
         return _number_style(name, numbers[np.isfinite(numbers)], known_time)
     # A glance first, which spares most runs the compiling of the parser.
     glance = [str(column[int(row)].as_py()) for row in present[:9]]
-    if 2 * sum(bool(re.search(r"\d[-/., ].*\d\d", cell[:60].strip())) for cell in glance) <= len(glance):
+    if 2 * sum(bool(re.search(r"\d[-/., T年].*\d\d", cell[:60].strip())) for cell in glance) <= len(glance):
         return None
     read = {
         style: np.isfinite(_seconds(column, style)[present]) for style in (SPELLED, DAY_FIRST, MONTH_FIRST)
