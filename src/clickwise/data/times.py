@@ -114,6 +114,7 @@ def parse_time(start: int, end: int, style: int) -> float:
         letter = byte(at)
         value, after = _digits(at, end)
         follows = byte(after) if after < end else 0
+        zoned = at > start and byte(at - 1) == 32  # a sign after a space, though the year is yet to come
         if (after > at) & (follows == _COLON) & (clock < 0) & (after - at < 3):
             clock, after = _clock(at, end)
         elif (after - at == 8) & (count == 0) & (follows | 32 == _T):  # 20240131T093000
@@ -126,7 +127,7 @@ def parse_time(start: int, end: int, style: int) -> float:
                 year_first, mark = width == 4, follows
             a, b, c = value if count == 0 else a, value if count == 1 else b, value
             count += 1 if (width < 3) | (width == 4) else 9
-        elif (clock >= 0) & ((letter == _PLUS) | (letter == _MINUS)) & (count + (month > 0) == 3):
+        elif (clock >= 0) & ((letter == _PLUS) | (letter == _MINUS)) & (zoned | (count + (month > 0) == 3)):
             value, after = _digits(at + 1, end)
             minutes = value // 100 * 60 + value % 100 if after - at > 3 else value * 60
             if after < end and byte(after) == _COLON:
