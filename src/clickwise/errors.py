@@ -1,8 +1,10 @@
 """How the library speaks to its user: one error type, and notices."""
 
+import dataclasses
 import difflib
 import logging
 from collections.abc import Iterable
+from typing import Any
 
 logger = logging.getLogger("clickwise")
 
@@ -23,3 +25,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"did you mean {near[0]!r}?"
     more = f" and {len(known) - 12} more" if len(known) > 12 else ""
     return f"choose from {', '.join(map(repr, known[:12]))}{more}"
+
+
+def refuse_unknown(keywords: Iterable[str], *groups: Any) -> None:
+    """Refuse the keywords that are left once those of some dataclasses have been taken."""
+    for name in keywords:
+        known = [field.name for group in groups for field in dataclasses.fields(group)]
+        raise InputError(f"there is no option {name!r}; {suggest(name, known)}")

@@ -57,6 +57,11 @@ def method(bridge: Kernel) -> Kernel:
     return bridge
 
 
+def direct(function: Kernel, *example: Any) -> Kernel:
+    """A kernel for arguments of just these types, without numba's check of them, which takes microseconds."""
+    return function.compile(tuple(map(numba.typeof, example)))  # type: ignore[attr-defined]
+
+
 def _compile(function: Kernel, **flags: Any) -> Kernel:
     compiled = numba.njit(nogil=True, **_FLAGS, **flags)(function)
     root = _cache_root()

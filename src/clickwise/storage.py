@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,9 +29,11 @@ class Stored(NamedTuple):
     checksum: str
 
 
-def check_writable(path: PathLike) -> None:
-    """Refuse an output path now, before a long run is lost to it."""
+def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse an output path now, before a long run is lost to it, or one of the `inputs` is."""
     target = Path(path)
+    if target.is_file() and any(Path(given).exists() and target.samefile(given) for given in inputs):
+        raise InputError(f"cannot write {target}: it is also an input")
     if target.is_dir():
         raise InputError(f"cannot write {target}: it is a folder; name a file")
     if not target.parent.is_dir():

@@ -42,14 +42,16 @@ def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[Any
         table.add_column(Text(plain(heading)), justify="right" if figures else "left", overflow="fold")
     for row in cells:
         table.add_row(*map(Text, row))
-    console = Console(width=None if sys.stdout.isatty() else 160)
-    console.print(Text(plain(title), style="bold"), table, "", sep="\n")
+    console = Console(width=None if sys.stdout.isatty() else 120)
+    with console.capture() as drawn:
+        console.print(Text(plain(title), style="bold"), table, sep="\n")
+    print(*(line.rstrip() for line in drawn.get().splitlines()), "", sep="\n")
 
 
 @contextlib.contextmanager
-def progress(doing: str) -> Iterator[Callable[[int, float | None], None]]:
+def progress(doing: str, hidden: bool = False) -> Iterator[Callable[[int, float | None], None]]:
     """Yield `update(rows, share done or None)`, which draws a bar if standard error is a terminal."""
-    if not sys.stderr.isatty():
+    if hidden or not sys.stderr.isatty():
         yield lambda rows, share: None
         return
     from rich import progress as bars

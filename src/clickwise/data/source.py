@@ -114,6 +114,9 @@ class Source:
     def __repr__(self) -> str:
         return f"<Source {self.name}: {len(self.parts)} part(s), {len(self.columns)} columns>"
 
+    def has(self, name: str) -> bool:
+        return self._names.get(name) is not None
+
     def find(self, name: str) -> str:
         """The column of this name, if need be ignoring case and padding."""
         if (found := self._names.get(name)) is None:

@@ -103,6 +103,10 @@ class Metrics:
         self.sums = np.zeros(4)
         self.histogram = np.zeros((BINS, 2))  # negative and positive weight by score
 
+    @property
+    def rows(self) -> int:
+        return int(self.sums[ROWS])
+
     def add(self, probabilities: Any, labels: Any, weights: Any = None) -> None:
         _record_rows(self.sums, self.histogram, *kernel_arrays(probabilities, labels, weights))
 

@@ -1,0 +1,34 @@
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from clickwise.cli import output
+from clickwise.cli.options import Json, ModelFile, Panel
+
+PANEL = Panel.UNDERSTAND
+
+
+def command(
+    model: ModelFile,
+    top: Annotated[int, typer.Option(min=0, metavar="N", help="How many features to show.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """Show a model's columns, settings and most influential features."""
+    from clickwise.model import describe
+    from clickwise.model.model import load_model
+
+    loaded = load_model(model)
+    size = loaded.learner.size()
+    if as_json:
+        facts = {"schema": loaded.schema, "settings": loaded.settings, "checksum": loaded.checksum}
+        facts["influential"] = [feature._asdict() for feature in loaded.influential(top)]
+        output.print_json(asdict(loaded.metrics) | size._asdict() | facts | loaded.contents.notes)
+        return
+    output.print_table(*describe.columns(loaded.schema, brief=False))
+    output.print_table(*describe.settings(loaded))
+    output.print_table(*describe.metrics("Progressive validation, over all rows learned", loaded.metrics))
+    output.print_table(*describe.influential(loaded, top))
+    print(
+        f"{size.features:,} features, {size.nonzero:,} with a weight; {size.bytes / 1e6:,.1f} MB in memory."
+    )

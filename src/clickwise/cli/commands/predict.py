@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from clickwise.cli import output
+from clickwise.cli.options import Data, Json, ModelFile, Panel, option, shares
+from clickwise.cli.reading import reading
+from clickwise.errors import InputError
+
+PANEL = Panel.PREDICT
+
+
+@shares(read=reading)
+def command(
+    model: ModelFile,
+    data: Data,
+    read: dict[str, Any],
+    out: Annotated[
+        Path | None,
+        option("FILE", "CSV, TSV, JSON Lines or Parquet; else standard output.", None, "--output", "-o"),
+    ] = None,
+    keep: Annotated[str | None, option("COLS", "Columns to carry through, such as ids.")] = None,
+    uncertainty: Annotated[
+        bool, typer.Option("--uncertainty", help="Add each row's uncertainty score.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a probability for each row, in order."""
+    from clickwise.data.options import column_list
+    from clickwise.model.model import load_model
+    from clickwise.model.scoring import predict_to_file
+    from clickwise.storage import check_writable
+
+    if out is not None:
+        check_writable(out, inputs=[*data, model])
+    elif as_json and (keep or uncertainty):
+        raise InputError("with --json, --keep and --uncertainty need -o FILE")
+    loaded = load_model(model)
+    source = loaded.open(data, read)
+    if as_json and out is None:
+        probabilities = loaded.predict(source)
+        output.print_json({"rows": len(probabilities), "probabilities": probabilities})
+        return
+    with output.progress("Predicting", hidden=out is None) as progress:
+        rows = predict_to_file(loaded, source, out, column_list(keep), uncertainty, progress)
+    if as_json:
+        output.print_json({"rows": rows, "bad_rows": source.bad_rows.count, "output": str(out)})
+    elif out is not None and str(out) != "-":
+        print(f"Wrote {rows:,} probabilities to {output.plain(out)}.")

@@ -1,0 +1,1 @@
+"""From columns to features: the schema, and the one encoder behind every interface."""

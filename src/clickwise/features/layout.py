@@ -1,0 +1,116 @@
+"""What the user says about the columns, checked against the ones that there are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from clickwise.data.options import column_list
+from clickwise.data.source import Source
+from clickwise.errors import InputError
+from clickwise.features.schema import Kind, Roles, Schema, matching
+
+Columns = str | Sequence[str]
+KINDS: dict[str, Kind] = {"categorical": "category", "numeric": "number", "text": "text", "real": "real"}
+ROLES = ("label", "successes", "trials", "weight", "base", "group", "time")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Lists of columns may be "a,b" or a sequence, with `*` as a wildcard."""
+
+    label: str | None = None
+    positive: Any = None
+    successes: str | None = None
+    trials: str | None = None
+    weight: str | None = None
+    base: str | None = None
+    group: str | None = None
+    time: str | None = None
+    ignore: Columns = ()
+    categorical: Columns = ()
+    numeric: Columns = ()
+    text: Columns = ()
+    real: Columns = ()
+    allow: Columns = ()  # kept, though they look unique or seem to give the label away
+    cross: Columns = ()
+
+    def __post_init__(self) -> None:
+        for name in ("ignore", "allow", *KINDS):
+            object.__setattr__(self, name, tuple(column_list(getattr(self, name))))
+        given = [self.cross] if isinstance(self.cross, str) else self.cross
+        crosses = [column_list(c) if isinstance(c, str) else [":".join(c)] for c in given]
+        object.__setattr__(self, "cross", tuple(cross for some in crosses for cross in some))
+        if (self.successes is None) != (self.trials is None) or (self.label and self.trials):
+            raise InputError("give either --label COL, or both --successes COL and --trials COL")
+
+    @classmethod
+    def take(cls, keywords: dict[str, Any]) -> "Layout":
+        """Remove the options about columns from `keywords`, and return them."""
+        given = {field.name: keywords.pop(field.name, None) for field in fields(cls)}
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def named(self) -> list[str]:
+        """Columns that a file's header must hold."""
+        return [name for role in ROLES if (name := getattr(self, role))]
+
+    def schema(self, source: Source | None = None) -> Schema:
+        """A schema with no columns yet. With no source to check against, it is open to any."""
+        roles = {role: getattr(self, role) for role in ROLES if getattr(self, role)}
+        left_out = [(name, "ignored") for name in _matched(source, self.ignore)]
+        if source is not None:
+            roles = {role: source.find(name) for role, name in roles.items()}
+            roles = {role: name for name, role in source.roles.items() if role in ROLES} | roles
+            left_out += [(name, f"the {role}") for name, role in source.roles.items() if role not in ROLES]
+            if "label" not in roles and "trials" not in roles:
+                raise InputError(
+                    f"name the label with --label COL; {source.name} has {_some(source.columns)}"
+                )
+        declared = [
+            (n, kind) for option, kind in KINDS.items() for n in _matched(source, getattr(self, option))
+        ]
+        return Schema(
+            cross=tuple(self.cross),
+            roles=Roles(**roles, positive=None if self.positive is None else str(self.positive)),
+            left_out=tuple(left_out),
+            declared=tuple(declared),
+            names=() if source is None else tuple(source.options.names),
+            open=source is None or bool(source.roles),
+        )
+
+    def resumed(self, schema: Schema, source: Source) -> Schema:
+        """A model's schema for another run. Outcomes may be in other columns now; features cannot change."""
+        roles = schema.roles
+        if self.label or self.trials:
+            roles = replace(roles, label=None, successes=None, trials=None)
+        named: dict[str, Any] = {role: source.find(name) for role in ROLES if (name := getattr(self, role))}
+        roles = replace(
+            roles, **named, positive=roles.positive if self.positive is None else str(self.positive)
+        )
+        if not (roles.label or roles.trials):
+            roles = self.schema(source).roles
+        kinds = {column.name: column.kind for column in schema.columns}
+        changes = [f"--cross {cross}" for cross in self.cross if cross not in schema.cross]
+        changes += [f"{name!r} as an outcome" for name in roles.outcomes() if name in kinds]
+        for option, kind in {"ignore": None, **KINDS}.items():
+            names = [name for pattern in getattr(self, option) for name in matching(pattern, list(kinds))]
+            changes += [f"--{option} {name}" for name in names if kinds[name] != kind]
+        if changes:
+            raise InputError(
+                f"the model was not trained with {changes[0]}, and --resume cannot change its features"
+            )
+        ignored = tuple((pattern, "ignored") for pattern in self.ignore if not schema.ignores(pattern))
+        return replace(schema, roles=roles, left_out=schema.left_out + ignored)
+
+
+def _matched(source: Source | None, patterns: Columns) -> list[str]:
+    """The patterns, once each is known to match something. A plain name takes the file's spelling."""
+    if source is None:
+        return list(patterns)
+    return [
+        pattern if "*" in pattern and source.match([pattern]) else source.find(pattern)
+        for pattern in patterns
+    ]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

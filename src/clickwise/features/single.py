@@ -1,0 +1,235 @@
+"""One dict to one row without Arrow, by the same key and bin code as a batch.
+
+msgspec packs the dict's values as MessagePack, which keeps their types, and one kernel walks those bytes.
+Whatever it does not know goes the batch's way instead, which also words every error.
+"""
+
+import datetime
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from clickwise.data.cells import byte, is_missing, trimmed
+from clickwise.data.times import number_time, parse_time
+from clickwise.features import crosses, keys, scalars, words
+from clickwise.features.assemble import tidy
+from clickwise.features.encoder import Encoder
+from clickwise.features.keys import BIN, HOUR, ID, NAME, NEEDS_NORMALISING, NEEDS_READING, REAL, WEEKDAY
+from clickwise.jit import address_of, inline, kernel, reinterpret, subroutine
+
+U = np.uint64
+NIL, TEXT, INTEGER, FLOAT, TRUTH, MOMENT, ARRAY, MAP, UNKNOWN = range(9)
+WORDS = REAL + 1
+_PARTS = {"real": REAL, "list": ID, "sparse": NAME, "text": WORDS}
+_UNPACKABLE = b"\x91\xc1"  # a list of one value, with the one tag that MessagePack never uses
+_TRUTHS = np.array([keys.pack("false"), keys.pack("true")], np.uint64)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.floating):
+        return float(str(value))
+    if isinstance(value, np.integer | np.bool_ | np.str_):
+        return value.item()
+    if isinstance(value, datetime.datetime) and value == value:
+        return value.isoformat()
+    raise NotImplementedError
+
+
+class Packer:
+    """Packs dicts for `encode_packed`. `plan` is what that kernel needs to know of the schema."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        features = [*encoder.scalars, *((i, column, _PARTS[column.kind]) for i, column in encoder.bags)]
+        self.names = [column.name for _, column, _ in features]
+        self._pack = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+        self.pick: Callable[[Any], Any] = lambda row: [row[name] for name in self.names]
+        if len(self.names) > 1:
+            self.pick = operator.itemgetter(*self.names)
+        how = scalars.recipes([(c.name, ID if part == WORDS else part, c.edges) for _, c, part in features])
+        salts = how.salts.view(np.int64)
+        steps = [
+            (part, salt, i, column.style) for (i, column, part), salt in zip(features, salts, strict=True)
+        ]
+        sizes = len(encoder.scalars), len(encoder.schema.columns)
+        self.plan = (np.array(steps, np.int64).reshape(-1, 4), how.edges, encoder.crosses, *sizes)
+        self._cleaners = [words.simplified if part == WORDS else keys.normalised for *_, part in features]
+
+    def pack(self, values: Any, normalised: bool) -> bytes:
+        """The values in the order of `names`, their text put right if the kernel has asked for that."""
+        try:
+            if normalised:
+                values = [_cleaned(value, clean) for value, clean in zip(values, self._cleaners, strict=True)]
+            return self._pack(values)
+        except (NotImplementedError, OverflowError, ValueError, RecursionError):
+            return _UNPACKABLE
+
+
+def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return value if value.isascii() else clean(value)
+    if isinstance(value, Mapping):
+        return {_cleaned(name, clean): item for name, item in value.items()}
+    return [_cleaned(item, clean) for item in value] if isinstance(value, list | tuple) else value
+
+
+@inline
+def _big_endian(at: int, size: int) -> int:
+    value = 0
+    for i in range(size):
+        value = value << 8 | byte(at + i)
+    return value
+
+
+@subroutine
+def _rare(at: int) -> tuple[int, int, int]:
+    tag = byte(at)
+    if 0x80 <= tag < 0xA0:
+        return (MAP if tag < 0x90 else ARRAY), tag & 15, at + 1
+    if tag == 0xC2 or tag == 0xC3:
+        return TRUTH, tag & 1, at + 1
+    if tag == 0xCB:
+        return FLOAT, _big_endian(at + 1, 8), at + 9
+    if 0xCC <= tag <= 0xD3:
+        size = 1 << (tag & 3)
+        value, unused = _big_endian(at + 1, size), 64 - 8 * size
+        signed = value << unused >> unused if tag >= 0xD0 else value
+        return (UNKNOWN if tag < 0xD0 and value < 0 else INTEGER), signed, at + 1 + size
+    if tag == 0xD6 or tag == 0xD7:  # a zoned time, the only extension that msgspec writes unasked
+        size = 4 << (tag & 1)
+        return MOMENT, _big_endian(at + 2, size) & ((1 << 34) - 1), at + 2 + size
+    if 0xD9 <= tag <= 0xDF:
+        size = 1 << (tag - 0xD9) if tag < 0xDC else 2 << (tag & 1)
+        return (
+            (TEXT if tag < 0xDC else ARRAY if tag < 0xDE else MAP),
+            _big_endian(at + 1, size),
+            at + 1 + size,
+        )
+    return (INTEGER, tag - 256, at + 1) if tag >= 0xE0 else (UNKNOWN, 0, at)
+
+
+@inline
+def _next(at: int) -> tuple[int, int, int]:
+    """The type of the value at an address, its number or length, and the address after its head."""
+    tag = byte(at)
+    if 0xA0 <= tag < 0xC0:
+        return TEXT, tag & 31, at + 1
+    if tag < 0x80 or tag == 0xC0:
+        return (INTEGER if tag < 0x80 else NIL), tag, at + 1
+    return _rare(at)
+
+
+@subroutine
+def _id(salt: np.uint64, part: int, kind: int, value: int, at: int, limit: int) -> tuple[np.uint64, int]:
+    if kind == TEXT:
+        return keys.text_key(salt, part, at, at + value, limit)
+    if kind == INTEGER:
+        return keys.integer_key(salt, value), 0
+    if kind == TRUTH:
+        return keys.mix(salt ^ _TRUTHS[value]), 0
+    number = reinterpret(value, np.float64) if kind == FLOAT else np.nan
+    return keys.float_key(salt, number), NEEDS_READING * (kind > FLOAT or abs(number) == np.inf)
+
+
+@subroutine
+def _number(style: int, kind: int, value: int, at: int, limit: int) -> tuple[float, int]:
+    """A value as a number or, with a style, as a time."""
+    if kind == TEXT:
+        if not style:
+            return keys.text_number(at, at + value, limit)
+        start, end = trimmed(at, at + value)
+        seconds = parse_time(start, end, style)
+        return seconds, NEEDS_READING * (seconds != seconds and not is_missing(start, end))
+    number = reinterpret(value, np.float64) if kind == FLOAT else np.nan if kind == NIL else np.float64(value)
+    if style and kind != MOMENT and number == number:
+        number = number_time(number, style)
+        return number, NEEDS_READING * (number != number or kind > FLOAT)
+    return number, NEEDS_READING * (
+        abs(number) == np.inf or (kind > FLOAT and not (style and kind == MOMENT))
+    )
+
+
+@subroutine
+def _bag(
+    salt: np.uint64, part: int, at: int, limit: int, out: np.ndarray, values: np.ndarray
+) -> tuple[int, ...]:
+    """Write one column's features. Return their number, the next address, and what it needs."""
+    kind, length, after = _next(at)
+    made = needs = 0
+    if kind == NIL and part != REAL:
+        return 0, after, 0
+    if part == WORDS:
+        end = after + length
+        for address in range(after, end if kind == TEXT else after):
+            needs |= NEEDS_NORMALISING * (byte(address) > 127)
+        while kind == TEXT and after < end:
+            out[made], start, after = words.next_word(salt, after, end)
+            values[made] = 1.0
+            made += after > start
+        return made, end, needs if kind == TEXT else NEEDS_READING
+    many, named = kind == ARRAY or kind == MAP, kind == MAP
+    if (many == (part == REAL) and part != ID) or (named and part == ID):
+        return 0, after, NEEDS_READING
+    at = after if many else at
+    for position in range(length if many else 1):
+        key, number = keys.integer_key(salt, position) if part == NAME else salt, 1.0
+        if named or part == ID:
+            kind, value, at = _next(at)
+            key, need = _id(salt, part, kind, value, at, limit)
+            needs, at = needs | need, at + value * (kind == TEXT)
+            number = np.float64(part == NAME or key != keys.missing_key(salt))
+        if part != ID and not needs & NEEDS_READING:
+            kind, value, at = _next(at)
+            number, need = _number(np.int64(0), kind, value, at, limit)
+            needs, at = needs | need, at + value * (kind == TEXT)
+        if needs & NEEDS_READING:
+            break
+        out[made], values[made] = key, number if abs(number) < keys.HUGE or number != number else keys.HUGE
+        made += 1
+    return made, at, needs
+
+
+@kernel
+def encode_packed(plan: Any, packed: bytes, normalised: bool) -> tuple[Any, ...]:
+    """What the row still needs, and its offsets, keys, values and fields."""
+    steps, edges, cross_table, single, columns = plan
+    bagged = len(steps) > single
+    most = len(packed) + 1 if bagged else single  # every feature takes a byte or more
+    out, fields = np.empty(most, np.uint64), np.empty(most, np.uint16)
+    values, offsets = np.ones(most * bagged, np.float32), np.zeros(2, np.int64)
+    limit = address_of(packed) + len(packed)
+    at = _next(address_of(packed))[2]
+    made = needs = 0
+    for f in range(len(steps)):
+        part, salt, count = steps[f, 0], U(steps[f, 1]), 1
+        if f >= single:
+            count, at, need = _bag(salt, part, at, limit, out[made:], values[made:])
+        else:
+            kind, value, at = _next(at)
+            if part == ID:
+                out[made], need = _id(salt, part, kind, value, at, limit)
+            else:
+                number, need = _number(
+                    steps[f, 3] * (part == HOUR or part == WEEKDAY), kind, value, at, limit
+                )
+                out[made] = keys.number_key(salt, part if need == 0 else BIN, number, edges, f)
+            at += value * (kind == TEXT)
+        needs |= need
+        if needs & NEEDS_READING:  # the rest cannot be found
+            return NEEDS_READING, offsets, out[:0], values[:0], fields[:0]
+        for i in range(made, made + count):
+            fields[i] = steps[f, 2]
+        made += count
+    offsets[1] = made
+    if bagged:
+        tidy(offsets, out, values, fields)
+        out, values, fields = out[: offsets[1]], values[: offsets[1]], fields[: offsets[1]]
+    if len(cross_table):
+        total = crosses.count(offsets, fields, cross_table, columns)[0]
+        if total > crosses.MAX_FEATURES:
+            return NEEDS_READING, offsets, out, values, fields
+        out, values, fields = crosses.expand((offsets, out, values, fields), cross_table, columns, total)
+        offsets[1] = total
+    return 0 if normalised else needs, offsets, out, values, fields

@@ -1,0 +1,43 @@
+"""What a row says beside its features: its label, weight, base margin, group and time."""
+
+import numpy as np
+
+from clickwise.data.batch import Batch
+from clickwise.features.keys import ID
+from clickwise.features.scalars import keys_of
+from clickwise.features.schema import Roles
+
+MAX_WEIGHT = 1e15
+
+
+def targets(batch: Batch, roles: Roles, outcomes: bool) -> dict[str, np.ndarray]:
+    """Those arrays of `Rows`. Without `outcomes`, only what a prediction needs."""
+    found = {}
+    if roles.base:
+        found["base"] = np.clip(np.nan_to_num(batch.numbers(roles.base)), -1e6, 1e6).astype(np.float32)
+    if outcomes:
+        found["labels"], weights = _outcomes(batch, roles)
+        if roles.group in batch.columns:
+            found["groups"] = keys_of(batch.column(roles.group), "", ID)
+        if roles.time in batch.columns:
+            found["times"] = batch.times(roles.time, roles.time_style)
+        if batch.bad is not None:
+            weights = np.where(batch.bad, 0, 1 if weights is None else weights)
+        if weights is not None:
+            found["weights"] = weights.astype(np.float32)
+    return found
+
+
+def _outcomes(batch: Batch, roles: Roles) -> tuple[np.ndarray, np.ndarray | None]:
+    weights = None
+    if roles.weight in batch.columns:
+        weights = batch.numbers(roles.weight)
+        if (wrong := ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
+            batch.reject(wrong, roles.weight, f"a weight must be a number from 0 to {MAX_WEIGHT:g}")
+    if roles.successes and roles.trials:
+        successes, trials = batch.counts(roles.successes), batch.counts(roles.trials)
+        if (wrong := successes > trials).any():
+            batch.reject(wrong, roles.successes, f"there are more successes than {roles.trials!r} has trials")
+        shares = np.minimum(successes / np.maximum(trials, 1), 1).astype(np.float32)
+        return shares, trials if weights is None else np.minimum(trials * weights, MAX_WEIGHT)
+    return batch.labels(str(roles.label), roles.positive), weights

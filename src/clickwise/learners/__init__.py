@@ -1,0 +1,1 @@
+"""Learners: the table of features, the update rules, and the loops that apply them."""

@@ -1,0 +1,105 @@
+"""The state of one linear model, by slot. It holds no keys, so many can share one table."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from clickwise.errors import InputError
+from clickwise.features.rows import NO_DOUBLES, NO_FLOATS, Rows
+from clickwise.learners import loop
+from clickwise.learners.precision import PRECISIONS
+from clickwise.learners.rules import USES_C
+from clickwise.learners.settings import RATES, Settings
+from clickwise.learners.table import widened
+
+NO_SLOTS = np.empty(0, np.uint32)
+_BLOCK = 1 << 18
+
+
+class Coordinates:
+    """A rule and the numbers that it has learned."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings = settings.filled()
+        rule, (precision, dtype) = settings.rule(), PRECISIONS[settings.precision]
+        own, counted = int(isinstance(rule, USES_C)), 2 * (settings.rates == "counts")
+        fades = settings.half_life is not None
+        pace = loop.Pace(
+            rates=RATES.index(settings.rates),
+            counts=own if counted else -1,
+            tick=own + counted if fades else -1,
+            intercept=float(settings.intercept),
+            seed=settings.seed,
+        )
+        self.how = (rule, precision, pace)
+        self.state = loop.State(
+            np.zeros((1, 2), dtype), np.zeros((1, own + counted + fades)), np.zeros(loop.WORK), np.zeros(2)
+        )
+
+    @property
+    def slot_bytes(self) -> int:
+        return self.state.cells[0].nbytes + self.state.extra[0].nbytes
+
+    def reserve(self, capacity: int) -> None:
+        cells, extra, bias, clock = self.state
+        if len(cells) < capacity:
+            self.state = loop.State(widened(cells, capacity), widened(extra, capacity), bias, clock)
+
+    def sweep(
+        self, rows: Rows, slots: np.ndarray, learn: bool, uncertainties: np.ndarray = NO_DOUBLES
+    ) -> np.ndarray:
+        """Each row's margin, before its update if learning. Fills `uncertainties` if given."""
+        margins = np.empty(rows.size)
+        work = _work_area(int(np.diff(rows.offsets).max(initial=0)))
+        targets = (
+            (rows.labels, rows.weights, self._ticks(rows)) if learn else (NO_FLOATS, NO_FLOATS, NO_DOUBLES)
+        )
+        features = (rows.offsets, slots, rows.values, rows.base)
+        loop.sweep(self.how, self.state, features, targets, work, (margins, uncertainties))
+        return margins
+
+    def _ticks(self, rows: Rows) -> np.ndarray:
+        if self.settings.half_life is None:
+            return NO_DOUBLES
+        length, timed = self.settings.fading()
+        if timed and len(rows.times) != rows.size:
+            raise InputError(f"--half-life {self.settings.half_life} needs each row's time: add --time COL")
+        learned = np.cumsum(rows.weights > 0) if len(rows.weights) else np.arange(1, rows.size + 1)
+        now = np.nan_to_num(rows.times) if timed else self.state.clock[0] + learned
+        return np.floor(now * (loop.TICKS / length))
+
+    def read(self, slots: np.ndarray = NO_SLOTS) -> np.ndarray:
+        """Two rows, weights and n: for the intercept, and then for each slot."""
+        out = np.empty((2, len(slots) + 1))
+        loop.read(self.how, self.state, slots, _work_area(255), out)
+        return out
+
+    def read_all(self, features: int) -> Iterator[np.ndarray]:
+        """`read` for slots 1 to `features`, in blocks and without the intercept."""
+        for first in range(1, features + 1, _BLOCK):
+            yield self.read(np.arange(first, min(first + _BLOCK, features + 1), dtype=np.uint32))[:, 1:]
+
+    def write(self, slots: np.ndarray, weights: np.ndarray, evidence: np.ndarray) -> None:
+        """Set what `read` returns, so that learning can go on from weights found some other way."""
+        loop.write(self.how, self.state, slots, np.array([weights, evidence], np.float64))
+
+    def keep(self, slots: np.ndarray) -> None:
+        """Follow `Table.keep`."""
+        for array in (self.state.cells, self.state.extra):
+            array[: len(slots)] = array[slots]
+            array[len(slots) :] = 0
+
+    def arrays(self, features: int) -> dict[str, np.ndarray]:
+        cells, extra, bias, clock = self.state
+        return {"cells": cells[: features + 1], "extra": extra[: features + 1], "bias": bias, "clock": clock}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        self.state = loop.State(*(arrays[name] for name in loop.State._fields))
+
+
+def _work_area(longest: int) -> np.ndarray:
+    """Its rows start on cache lines, where vector loads are quickest."""
+    width = (longest + loop.LANES) & -loop.LANES
+    memory = np.zeros(loop.WORK * width + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + loop.WORK * width].reshape(loop.WORK, width)

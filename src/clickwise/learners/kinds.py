@@ -1,0 +1,38 @@
+"""Which learner some settings mean, and how any learner goes to and from a file."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+from clickwise.errors import InputError
+from clickwise.learners.contract import Learner
+from clickwise.learners.linear import Linear
+from clickwise.learners.settings import Settings
+
+# Imported only when a file holds one.
+KINDS = {"linear": "clickwise.learners.linear:Linear"}
+
+
+def create(settings: Settings) -> Learner:
+    return Linear(settings)
+
+
+def dump(learner: Learner, prefix: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """A learner's state, with its arrays' names under `prefix`, so that learners can hold learners."""
+    meta, arrays = learner.state()
+    return {"kind": learner.kind, **meta}, {prefix + name: array for name, array in arrays.items()}
+
+
+def restore(settings: Settings, meta: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Learner:
+    """The reverse of `dump`."""
+    if meta["kind"] not in KINDS:
+        raise InputError(
+            f"this model holds a {meta['kind']!r} learner, from a later clickwise; upgrade to open it"
+        )
+    module, _, name = KINDS[meta["kind"]].partition(":")
+    return getattr(importlib.import_module(module), name).restore(settings, meta, under(prefix, arrays))
+
+
+def under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -1,0 +1,101 @@
+"""Logistic regression, learned online."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from clickwise.errors import InputError
+from clickwise.features.rows import Rows
+from clickwise.learners import table as tables
+from clickwise.learners.admission import FEWEST_WORDS, Admission
+from clickwise.learners.contract import Size, influence
+from clickwise.learners.coordinates import Coordinates
+from clickwise.learners.settings import Settings
+
+SURVIVORS = 0.75  # the share of a full table that an eviction keeps
+
+
+class Linear:
+    """One table of keys and one set of coordinates."""
+
+    kind = "linear"
+
+    def __init__(self, settings: Settings) -> None:
+        self.coordinates = Coordinates(settings)
+        self.table = tables.Table(Admission(settings.admit, settings.seed), self._limit(settings.max_memory))
+        self.coordinates.reserve(self.table.capacity)
+
+    def _limit(self, memory: int | None) -> int | None:
+        """How many slots fit, each with its entry in the index, its key, and its share of the two filters."""
+        each = tables.ENTRY.itemsize / tables.LOAD + 8 + 8 + self.coordinates.slot_bytes
+        return None if memory is None else int((memory - 16 * FEWEST_WORDS) / each)
+
+    def margins(self, rows: Rows) -> np.ndarray:
+        return self.coordinates.sweep(rows, self.table.find(rows.keys), learn=False)
+
+    def learn(self, rows: Rows) -> np.ndarray:
+        margins, stuck = [], False
+        while True:
+            slots, done = self.table.take(rows)
+            self.coordinates.reserve(self.table.capacity)
+            margins.append(
+                self.coordinates.sweep(rows.slice(0, done), slots[: rows.offsets[done]], learn=True)
+            )
+            if done == rows.size:
+                return np.concatenate(margins)
+            if stuck and not done:
+                raise InputError("one row has more new features than --max-memory leaves room for")
+            self._evict()
+            rows, stuck = rows.slice(done, rows.size), True
+
+    def _evict(self) -> None:
+        """Drop the least useful features, and from now on admit only those that come twice."""
+        features = len(self.table)
+        # The small constant ranks features whose weight is zero by their evidence.
+        blocks = [
+            influence(abs(w) + 1e-4, n).astype(np.float32) for w, n in self.coordinates.read_all(features)
+        ]
+        useful = np.concatenate([np.array([np.inf], np.float32), *blocks])
+        kept = np.sort(np.argsort(-useful, kind="stable")[: int(features * SURVIVORS)])
+        self.coordinates.keep(kept)
+        self.table.keep(kept)
+        gate = self.table.admission.gate
+        if gate.chance == 1 and not gate.sightings:
+            self.table.admission.start_counting(1, len(self.table))
+
+    def uncertainty(self, rows: Rows) -> np.ndarray:
+        scores = np.empty(rows.size)
+        self.coordinates.sweep(rows, self.table.find(rows.keys), learn=False, uncertainties=scores)
+        return scores
+
+    def contributions(self, rows: Rows) -> np.ndarray:
+        weights = self.weights(rows.keys)[0]
+        return weights * rows.values if len(rows.values) else weights
+
+    def weights(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights, evidence = self.coordinates.read(self.table.find(keys))[:, 1:]
+        return weights, evidence
+
+    def assign(self, keys: np.ndarray, weights: np.ndarray, evidence: np.ndarray) -> None:
+        """Set the weight and the n of the intercept, and then of each key."""
+        slots = self.table.slots(
+            Rows(np.array([0, len(keys)]), keys, np.empty(0, np.float32), np.empty(0, np.uint16))
+        )
+        self.coordinates.reserve(self.table.capacity)
+        self.coordinates.write(slots, weights, evidence)
+
+    def size(self) -> Size:
+        features = len(self.table)
+        nonzero = sum(int(np.count_nonzero(w)) for w, _ in self.coordinates.read_all(features))
+        return Size(features, nonzero, self.table.nbytes + (features + 1) * self.coordinates.slot_bytes)
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return {}, self.table.arrays() | self.coordinates.arrays(len(self.table))
+
+    @classmethod
+    def restore(cls, settings: Settings, meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        linear = cls(settings)
+        linear.table.restore(arrays)
+        linear.coordinates.restore(arrays)
+        linear.coordinates.reserve(linear.table.capacity)
+        return linear

@@ -1,0 +1,112 @@
+"""How a model learns. One value, checked once, stored in the model."""
+
+import math
+import re
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from clickwise.data.times import parse_duration
+from clickwise.errors import InputError, suggest
+from clickwise.learners import admission
+from clickwise.learners.precision import PRECISIONS
+from clickwise.learners.rules import RULES, Rule
+
+RATES = ("gradients", "counts", "global")
+# For a model with no data to tune on.
+DEFAULTS = {"alpha": 0.1, "beta": 1.0, "l1": 0.0, "l2": 1.0, "min_count": 2.0}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The five numbers of `DEFAULTS` are None until they are tuned or filled in, and where the rule lacks them."""
+
+    learner: str = "ftrl"
+    alpha: float | None = None
+    beta: float | None = None
+    l1: float | None = None
+    l2: float | None = None
+    min_count: float | None = None
+    rates: str = "gradients"
+    half_life: str | None = None  # rows, or with a unit, time
+    intercept: bool = True
+    precision: int = 32
+    admit: str | None = None
+    max_memory: int | None = None  # bytes
+    negative_rate: float = 1.0
+    sampled_at: float = 1.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, choices in (("learner", RULES), ("rates", RATES), ("precision", PRECISIONS)):
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"--{name} {value}: {suggest(str(value), map(str, choices))}")
+        for name in DEFAULTS:
+            if getattr(self, name) is not None:
+                self._check_number(
+                    name, "above 0" if name == "alpha" else "0 or more", name != "alpha", math.inf
+                )
+                if name not in self.tunable:
+                    raise InputError(f"--learner {self.learner} has no {flag(name)}")
+        for name in ("negative_rate", "sampled_at"):
+            self._check_number(name, "above 0 and at most 1", False, 1.0)
+        if self.half_life is not None:
+            object.__setattr__(self, "half_life", str(self.half_life))
+            if not 0 < self.fading()[0] < math.inf:
+                raise InputError(f"--half-life {self.half_life}: give a number of rows, or a time such as 7d")
+        if self.max_memory is not None:
+            object.__setattr__(self, "max_memory", _parse_bytes(self.max_memory))
+        admission.parse(self.admit)
+
+    def _check_number(self, name: str, wanted: str, zero: bool, most: float) -> None:
+        given = getattr(self, name)
+        try:
+            value = float(given)
+        except (TypeError, ValueError):
+            value = math.nan
+        if not (math.isfinite(value) and 0 <= value <= most and (zero or value > 0)):
+            raise InputError(f"{flag(name)} must be a number {wanted}, not {given!r}")
+        object.__setattr__(self, name, value)  # an int would make kernels compile again
+
+    @classmethod
+    def given(cls, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Remove the settings from `keywords`, and return those that are not None."""
+        taken = {field.name: keywords.pop(field.name, None) for field in fields(cls)}
+        return {name: value for name, value in taken.items() if value is not None}
+
+    @property
+    def tunable(self) -> tuple[str, ...]:
+        """The numbers that this learner's rule takes."""
+        return RULES[self.learner]._fields
+
+    @property
+    def unset(self) -> list[str]:
+        return [name for name in self.tunable if getattr(self, name) is None]
+
+    def filled(self) -> "Settings":
+        """With defaults for the numbers left out. The global rate is alpha / sqrt(t), so it has no beta."""
+        defaults: dict[str, Any] = DEFAULTS | ({"beta": 0.0} if self.rates == "global" else {})
+        return replace(self, **{name: defaults[name] for name in self.unset})
+
+    def rule(self) -> Rule:
+        return RULES[self.learner](*(getattr(self, name) for name in self.tunable))
+
+    def fading(self) -> tuple[float, bool]:
+        """The half-life, and whether it is in seconds rather than rows."""
+        try:
+            return float(self.half_life or math.inf), False
+        except ValueError:
+            return parse_duration(str(self.half_life)), True
+
+
+def flag(name: str) -> str:
+    """A keyword as the command line spells it."""
+    return "--" + name.replace("_", "-")
+
+
+def _parse_bytes(size: int | str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt]?)(i?)b?", str(size).strip().lower())
+    if match:
+        count = int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+        if count >= 10**6:
+            return count
+    raise InputError(f"--max-memory {size}: give a size of 1MB or more, such as 500MB or 4GB")

@@ -1,0 +1,98 @@
+"""A model in tables, for the terminal and for notebooks."""
+
+import html
+import math
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from clickwise.evaluation.metrics import Summary
+from clickwise.features.schema import MEANINGS, Schema
+from clickwise.learners.settings import Settings
+
+if TYPE_CHECKING:
+    from clickwise.model.model import Model
+
+SHOWN = 40  # names to a line of the table of columns
+
+
+class Table(NamedTuple):
+    title: str
+    headings: list[str]
+    rows: list[list[Any]]
+
+
+def columns(schema: Schema, brief: bool = True) -> Table:
+    """How each column is read. In brief, columns that are read alike share a line."""
+    readings = [(column.name, f"{column.kind}: {MEANINGS[column.kind]}") for column in schema.columns]
+    readings += [(name, "cross") for name in schema.fields()[len(schema.columns) :]]
+    readings += [(name, f"left out: {why}") for name, why in schema.left_out if not name.startswith(":")]
+    roles = {role: name for role, name in asdict(schema.roles).items() if name in schema.roles.columns()}
+    readings += [(name, f"the {role}") for role, name in roles.items() if not name.startswith(":")]
+    grouped: dict[str, list[str]] = {}
+    for name, reading in readings:
+        grouped.setdefault(reading, []).append(name)
+    most = SHOWN if brief else len(readings)
+    rows = [
+        [reading, ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")]
+        for reading, names in grouped.items()
+    ]
+    return Table("Columns", ["read as", "columns"], rows)
+
+
+def settings(model: "Model") -> Table:
+    """The rule's numbers, and whatever else is not the default."""
+    tuning, plain = model.contents.notes.get("tuning", {}), asdict(Settings())
+    tuned = f"tuned on {tuning.get('rows', 0):,} rows"
+    rows = [
+        [name, value, tuned if name in tuning.get("settings", ()) else ""]
+        for name, value in asdict(model.settings).items()
+        if name == "learner" or value != plain[name]
+    ]
+    return Table("Settings", ["", "", ""], rows)
+
+
+def metrics(title: str, summary: Summary) -> Table:
+    rows: list[list[Any]] = [
+        ["rows", summary.rows],
+        ["log loss", summary.log_loss],
+        ["gain over a constant", None if summary.gain is None else f"{summary.gain:.2%}"],
+        ["AUC", summary.auc],
+        ["squared error", summary.squared_error],
+        ["predicted rate", summary.predicted_rate],
+        ["observed rate", summary.observed_rate],
+    ]
+    return Table(title, ["", ""], rows)
+
+
+def influential(model: "Model", count: int) -> Table:
+    return _effects("Most influential features", [(f.name, f.weight) for f in model.influential(count)])
+
+
+def explanation(title: str, parts: dict[str, float], count: int) -> Table:
+    shown, rest = list(parts.items())[:count], list(parts.values())[count:]
+    return _effects(title, shown + ([(f"({len(rest):,} others)", sum(rest))] if rest else []))
+
+
+def _effects(title: str, effects: list[tuple[str, float]]) -> Table:
+    rows = [[name, f"{effect:+.3f}", f"{math.exp(min(effect, 50)):.3g}x"] for name, effect in effects]
+    return Table(title, ["feature", "log-odds", "odds"], rows)
+
+
+def as_html(model: "Model") -> str:
+    tables = [
+        metrics("Progressive validation", model.metrics),
+        columns(model.schema),
+        settings(model),
+        influential(model, 10),
+    ]
+    parts = [f"<p><b>{html.escape(repr(model))}</b></p>"]
+    for table in tables:
+        cells = [
+            [f"{v:.5g}" if isinstance(v, float) else "" if v is None else str(v) for v in row]
+            for row in table.rows
+        ]
+        body = "".join(
+            f"<tr>{''.join(f'<td>{html.escape(cell)}</td>' for cell in row)}</tr>" for row in cells
+        )
+        parts.append(f"<details open><summary>{table.title}</summary><table>{body}</table></details>")
+    return "".join(parts)

@@ -1,0 +1,224 @@
+"""`Model`: what users hold."""
+
+import copy
+import math
+import threading
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from clickwise import storage
+from clickwise.data.options import ReadOptions
+from clickwise.data.source import Progress, Source, open_source
+from clickwise.errors import InputError, refuse_unknown
+from clickwise.evaluation.metrics import Summary
+from clickwise.features.encoder import Encoder
+from clickwise.features.layout import Layout
+from clickwise.features.rows import Rows
+from clickwise.features.schema import Schema
+from clickwise.learners import kinds
+from clickwise.learners.contract import Learner, probabilities
+from clickwise.learners.settings import Settings
+from clickwise.model import pieces, scoring
+from clickwise.model.learning import learn_all_or_nothing
+from clickwise.model.names import Feature
+from clickwise.model.pieces import Watch
+from clickwise.model.stored import Contents
+
+Row = Mapping[str, Any]
+
+
+class Model:
+    """Predicts the probability of an event, and goes on learning. Threads may share one; calls take turns.
+
+    `cw.train` makes a model from data, and tunes it. `Model(...)` starts an empty one, for `learn_one`: it takes
+    `train`'s options about columns and learning, uses defaults for the rest, and takes in new keys as they come.
+    Methods that take `data` also take the reading options, such as `names=` or `skip_bad_rows=True`.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        layout, settings = Layout.take(options), Settings(**Settings.given(options)).filled()
+        refuse_unknown(options, Layout, Settings)
+        self._hold(Contents(layout.schema(), settings, kinds.create(settings)))
+
+    @classmethod
+    def of(cls, contents: Contents) -> Self:
+        model = cls.__new__(cls)
+        model._hold(contents)
+        return model
+
+    @classmethod
+    def from_stored(cls, stored: storage.Stored) -> Self:
+        model = cls.of(Contents.restore(stored.meta, stored.arrays))
+        model.checksum = stored.checksum
+        return model
+
+    def _hold(self, contents: Contents) -> None:
+        self.contents, self.lock = contents, threading.RLock()
+        self.checksum: str | None = None  # of the file that it last came from or went to
+        self._encoder = Encoder(contents.schema)
+        self._rows: Any = None
+
+    @property
+    def schema(self) -> Schema:
+        return self.contents.schema
+
+    @property
+    def settings(self) -> Settings:
+        return self.contents.settings
+
+    @property
+    def learner(self) -> Learner:
+        return self.contents.learner
+
+    @property
+    def metrics(self) -> Summary:
+        """Progressive metrics over every row learned: each was scored before it was learned."""
+        return self.contents.metrics.summary()
+
+    @property
+    def encoder(self) -> Encoder:
+        if self._encoder.schema is not self.schema:
+            self._encoder = Encoder(self.schema)
+        return self._encoder
+
+    def changed(self) -> None:
+        """To be called by whatever changes `contents` from outside, since single rows hold on to its arrays."""
+        if self._rows is not None:
+            self._rows.refresh()
+
+    def open(self, data: Any, reading: dict[str, Any], outcomes: bool = False) -> Source:
+        """Data as a source, whose header is known by this model's columns."""
+        options = ReadOptions.take(reading)
+        refuse_unknown(reading, ReadOptions)
+        if isinstance(data, Mapping) and not all(
+            hasattr(v, "shape") or isinstance(v, list) for v in data.values()
+        ):
+            data = [data]
+        return open_source(
+            data, options, expect=self.encoder.columns(outcomes), fallback_names=self.schema.names
+        )
+
+    def predict(self, data: Any, **reading: Any) -> np.ndarray:
+        """Each row's probability. A bad row that is skipped gets NaN."""
+        return self._each(data, reading, lambda rows: probabilities(self.learner.margins(rows)))
+
+    def uncertainty(self, data: Any, **reading: Any) -> np.ndarray:
+        """For each row, a bound on how far one more example could move its log-odds. Higher is less sure."""
+        return self._each(data, reading, lambda rows: self.learner.uncertainty(rows))
+
+    def _each(self, data: Any, reading: dict[str, Any], score: Callable[[Rows], np.ndarray]) -> np.ndarray:
+        with self.lock:
+            found = pieces.scored(
+                self.open(data, reading), self.encoder, lambda piece: scoring.scores(piece, score)
+            )
+            return np.concatenate([np.empty(0), *found])
+
+    def learn(self, data: Any, *, label: str | None = None, **reading: Any) -> np.ndarray:
+        """Learn the rows in order, and return each one's probability from before its update.
+
+        Bad input changes nothing. `label` names the label's column, if that is not the model's own.
+        """
+        with self.lock:
+            roles = self.schema.roles
+            if label is not None:
+                self.contents.schema = replace(self.schema, roles=roles.labelled(label))
+            try:
+                source = self.open(data, reading, outcomes=True)
+                if not (self.schema.roles.label or roles.trials):
+                    fixed = Layout().schema(source)  # VW and LIBSVM name their own; anything else is refused
+                    self.contents.schema = replace(self.schema, roles=fixed.roles, left_out=fixed.left_out)
+                return learn_all_or_nothing(self.contents, pieces.to_learn(source, self.encoder))
+            except BaseException:
+                self.contents.schema = replace(self.schema, roles=roles)
+                raise
+            finally:
+                self.changed()
+
+    def evaluate(
+        self, data: Any, *, watch: Watch | None = None, progress: Progress | None = None, **options: Any
+    ) -> Summary:
+        """Metrics on labelled rows, which are not learned. Also takes `label`, `weight` and `sampled_at`."""
+        with self.lock:
+            return scoring.evaluate(self, data, options, watch, progress)
+
+    def predict_one(self, row: Row) -> float:
+        """The probability for one dict. An absent key is a missing value, and an unknown one is passed over."""
+        with self.lock:
+            return (self._rows or self._start_rows()).predict(row)
+
+    def learn_one(self, row: Row, label: Any, weight: float | None = None) -> float:
+        """Learn one dict, and return its probability from before the update."""
+        with self.lock:
+            return (self._rows or self._start_rows()).learn(row, label, weight)
+
+    def _start_rows(self) -> Any:
+        from clickwise.model.by_row import ByRow
+
+        self._rows = ByRow(self)
+        return self._rows
+
+    def explain(self, row: Row) -> dict[str, float]:
+        """Each feature's part in a row's log-odds, largest first. With "(intercept)", they sum to the whole."""
+        return next(self.explanations([row]))
+
+    def explanations(
+        self, data: Any, start: int = 0, **reading: Any
+    ) -> Generator[dict[str, float], None, None]:
+        """`explain` for each row of some data from `start` on. A bad row that is skipped gets an empty dict."""
+        for piece in pieces.scored(self.open(data, reading), self.encoder, lambda piece: piece):
+            if start < (size := piece.rows.size):
+                rest = piece._replace(
+                    batch=piece.batch.slice(start, size), rows=piece.rows.slice(start, size)
+                )
+                yield from scoring.explain(self, rest)
+            start = max(start - size, 0)
+
+    def influential(self, count: int = 20) -> list[Feature]:
+        """The features that save the most loss, by name. A model keeps the names of up to a thousand."""
+        with self.lock:
+            return self._settled().names.ranked(self.learner)[:count]
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write one data-only file. If that fails, any file that was there stays whole."""
+        with self.lock:
+            self.checksum = storage.save(path, "model", *self._settled().dump())
+
+    def _settled(self) -> Contents:
+        if self._rows is not None:
+            self._rows.settle()
+        return self.contents
+
+    def __getstate__(self) -> Any:
+        with self.lock:
+            return copy.deepcopy(self._settled().dump())
+
+    def __setstate__(self, state: Any) -> None:
+        meta, arrays = state  # joblib may hand over read-only arrays
+        self._hold(
+            Contents.restore(
+                meta, {name: np.require(a, requirements=("O", "W", "E")) for name, a in arrays.items()}
+            )
+        )
+
+    def __repr__(self) -> str:
+        metrics, size = self.metrics, self.learner.size()
+        loss = "" if math.isnan(metrics.log_loss) else f", progressive log loss {metrics.log_loss:.5f}"
+        counts = f"{len(self.schema.columns):,} columns, {size.features:,} features, {metrics.rows:,} rows"
+        return f"<clickwise.Model {self.settings.learner}: {counts}{loss}>"
+
+    def _repr_html_(self) -> str:
+        from clickwise.model.describe import as_html
+
+        return as_html(self)
+
+
+def load_model(model: Model | storage.PathLike) -> Model:
+    """A model, or the one in a file."""
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, str) and not hasattr(model, "__fspath__"):
+        raise InputError(f"expected a model or the path of its file, not a {type(model).__name__}")
+    return Model.from_stored(storage.load(model, "model"))

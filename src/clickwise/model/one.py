@@ -1,0 +1,150 @@
+"""One row at a time. For a linear model, a dict is encoded, scored and learned in a single kernel call."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from clickwise.data.batch import Batch
+from clickwise.data.options import loose
+from clickwise.data.records import columns_of, flatten
+from clickwise.errors import InputError
+from clickwise.evaluation.metrics import Metrics, record
+from clickwise.features.encoder import Encoder
+from clickwise.features.keys import NEEDS_NORMALISING, NEEDS_READING
+from clickwise.features.rows import Rows
+from clickwise.features.single import Packer, encode_packed
+from clickwise.jit import direct, kernel
+from clickwise.learners import loop
+from clickwise.learners.contract import Learner
+from clickwise.learners.linear import Linear
+from clickwise.learners.table import FILTERED, USED, find_slots, take_slots
+from clickwise.model.pieces import adapted
+
+NO_ROOM = NEEDS_READING + 1
+
+
+@kernel
+def _score(model: Any, packed: bytes, normalised: bool) -> float:
+    """The probability, or minus what the row needs."""
+    plan, how, state, index = model
+    needs, offsets, keys, values, _ = encode_packed(plan, packed, normalised)
+    if needs:
+        return -needs
+    slots = np.empty(len(keys), np.uint32)
+    find_slots(index, keys, slots)
+    none = values[:0]
+    return _sweep(how, state, (offsets, slots, values, none), none, none)
+
+
+@kernel
+def _learn(model: Any, packed: bytes, normalised: bool, label: float, weight: float) -> float:
+    plan, how, state, table, gate, sums, histogram = model
+    needs, offsets, keys, values, _ = encode_packed(plan, packed, normalised)
+    if needs:
+        return -needs
+    if table[2][USED] + len(keys) > len(table[1]) or table[2][FILTERED] + len(keys) >= gate.room:
+        return -NO_ROOM
+    slots, given = np.empty(len(keys), np.uint32), np.empty(2, np.float32)
+    given[0], given[1] = label, weight
+    take_slots(table, gate, (offsets, keys, given[1:]), slots, np.int64(0))
+    probability = _sweep(how, state, (offsets, slots, values, values[:0]), given[:1], given[1:])
+    record(sums, histogram, probability, np.float64(given[0]), np.float64(given[1]))
+    return probability
+
+
+@kernel
+def _sweep(how: Any, state: loop.State, row: Any, labels: np.ndarray, weights: np.ndarray) -> float:
+    work, margins = np.zeros((loop.WORK, (len(row[1]) + loop.LANES) & -loop.LANES)), np.empty(1)
+    loop.sweep(how, state, row, (labels, weights, margins[:0]), work, (margins, margins[:0]))
+    return loop.sigmoid(margins[0])
+
+
+class OneRow:
+    """Reads dicts by one schema."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder, self.packer = encoder, Packer(encoder)
+        self.known = {*self.packer.names, *encoder.schema.roles.columns()}
+
+    def values(self, row: Mapping[str, Any]) -> Any:
+        """The row's value for each feature. An absent key is missing, unless it is nested or spelled otherwise."""
+        try:
+            if type(row) is dict:  # a defaultdict would make values up
+                return self.packer.pick(row)
+        except KeyError:
+            pass
+        row = as_dict(row)
+        if self.known.issuperset(row):
+            return list(map(row.get, self.packer.names))
+        others = {
+            loose(name): value for name, value in flatten(row).items() if name not in self.known & row.keys()
+        }
+        return [row[name] if name in row else others.get(loose(name)) for name in self.packer.names]
+
+    def rows(self, row: Mapping[str, Any]) -> Rows:
+        """The row's features, with crosses and base, for any learner."""
+        values = self.values(row)
+        for normalised in (False, True) if self.encoder.schema.roles.base not in row else ():
+            needs, *arrays = encode_packed(self.packer.plan, self.packer.pack(values, normalised), normalised)
+            if not needs:
+                return Rows(*arrays)
+        return self.encoder.encode(batch_of([row], self.encoder))
+
+    def fused(self, function: Any, model: tuple[Any, ...], *example: float) -> Callable[..., float]:
+        """`function` on a row, as a call whose result is negative if the row must go the general way."""
+        model = (self.packer.plan, *model)
+        call = direct(function, model, b"", False, *example)
+        values_of, pack, base = self.values, self.packer.pack, self.encoder.schema.roles.base
+
+        def run(row: Mapping[str, Any], *given: float) -> float:
+            values = values_of(row)
+            result = -NEEDS_READING if base in row else call(model, pack(values, False), False, *given)
+            return call(model, pack(values, True), True, *given) if result == -NEEDS_NORMALISING else result
+
+        return run
+
+
+def scorer(one: OneRow, learner: Learner) -> Callable[..., float]:
+    """`score(row)`, good until the learner's arrays are replaced."""
+    if type(learner) is not Linear:
+        return _never
+    return one.fused(_score, (learner.coordinates.how, learner.coordinates.state, learner.table.index))
+
+
+def trainer(one: OneRow, learner: Learner, metrics: Metrics) -> Callable[..., float]:
+    """`learn(row, label, weight)`, likewise."""
+    if type(learner) is not Linear:
+        return _never
+    table, coordinates, settings = learner.table, learner.coordinates, learner.coordinates.settings
+    if settings.half_life is not None or min(settings.negative_rate, settings.sampled_at) < 1:
+        return _never
+    arrays = (table.index, table.keys, table.counters)
+    model = (
+        coordinates.how,
+        coordinates.state,
+        arrays,
+        table.admission.gate,
+        metrics.sums,
+        metrics.histogram,
+    )
+    return one.fused(_learn, model, 0.0, 0.0)
+
+
+def _never(*_: Any) -> float:
+    return -NEEDS_READING
+
+
+def as_dict(row: Any) -> Mapping[str, Any]:
+    """A row that may also be a pandas Series or a named tuple."""
+    if isinstance(row, Mapping):
+        return row
+    for convert in ("to_dict", "_asdict"):
+        if hasattr(row, convert):
+            return getattr(row, convert)()
+    raise InputError(f"a row is a dict of column names to values, not a {type(row).__name__}")
+
+
+def batch_of(rows: list[Mapping[str, Any]], encoder: Encoder) -> Batch:
+    """Dicts as a batch, under the schema's names."""
+    return adapted(Batch(columns_of([as_dict(row) for row in rows]), len(rows)), encoder)

@@ -1,0 +1,153 @@
+"""A source as a stream of encoded pieces. Parsing and encoding run ahead in threads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from clickwise.data.arrays import nulls_of, values_of
+from clickwise.data.batch import Batch
+from clickwise.data.options import loose
+from clickwise.data.source import Progress, Source
+from clickwise.data.values import texts
+from clickwise.errors import notice
+from clickwise.features.bags import gather
+from clickwise.features.encoder import Encoder
+from clickwise.features.infer import from_first_value
+from clickwise.features.rows import Rows
+from clickwise.features.schema import Schema
+
+T = TypeVar("T")
+
+
+class Watch(Protocol):
+    """Looks on while a model trains or is evaluated, as a report does."""
+
+    columns: Sequence[str]  # to be read besides the model's own
+
+    def prepare(self, batch: Batch) -> Any:
+        """Called in a reading thread."""
+
+    def add(self, prepared: Any, rows: Rows, probabilities: np.ndarray) -> None:
+        """Called in order, with a row for each of the batch's. Bad rows have weight 0."""
+
+
+class Piece(NamedTuple):
+    """A batch, its rows without their crosses, and the encoder that adds those."""
+
+    batch: Batch
+    rows: Rows
+    encoder: Encoder
+    prepared: Any = None
+
+
+def wanted(source: Source, encoder: Encoder, outcomes: bool, extra: Sequence[str] = ()) -> list[str]:
+    """The columns to read. One that only another format has, such as VW's base, is not missed."""
+    names = [*encoder.columns(outcomes), *extra]
+    optional = {encoder.schema.roles.weight, encoder.schema.roles.base} - set(source.columns)
+    return [name for name in dict.fromkeys(names) if not (name in optional and name.startswith(":"))]
+
+
+def to_learn(
+    source: Source, encoder: Encoder, watch: Watch | None = None, progress: Progress | None = None
+) -> Iterator[Piece]:
+    """Pieces with their labels. An open schema takes in each new column at the row where it first has a value."""
+    extra = watch.columns if watch else ()
+    columns = wanted(source, encoder, True, extra)
+    everything = encoder.schema.open or source.open_ended
+    if everything and not source.open_ended:
+        for name in columns:
+            source.find(name)
+    passed_over: set[str] = set()
+
+    def encode(batch: Batch, encoder: Encoder) -> Piece:
+        prepared = watch.prepare(batch) if watch else None
+        return Piece(batch, encoder.uncrossed(batch, outcomes=True), encoder, prepared)
+
+    def work(batch: Batch) -> Piece:
+        return encode(adapted(batch, encoder, extra) if everything else batch, encoder)
+
+    for piece in source.stream(work, None if everything else columns, progress=progress):
+        new = new_columns(piece.batch, encoder.schema, passed_over) if everything else {}
+        if not encoder.schema.open:
+            for name in sorted(new.keys() - set(source.columns)):
+                notice(f"Column {name!r} starts after the rows that set the schema, and is not used.")
+            passed_over.update(new)
+        elif new or piece.encoder is not encoder:
+            start = 0
+            for stop in [*sorted(set(new.values())), len(piece.batch)]:
+                if stop > start:
+                    yield encode(piece.batch.slice(start, stop), encoder)
+                names = [name for name, row in new.items() if row == stop]
+                encoder, start = grown(encoder, piece.batch.slice(stop, stop + 1), names), stop
+            continue
+        yield piece
+
+
+def scored(
+    source: Source,
+    encoder: Encoder,
+    work: Callable[[Piece], T],
+    *,
+    outcomes: bool = False,
+    extra: Sequence[str] = (),
+    progress: Progress | None = None,
+) -> Iterator[T]:
+    """`work(piece)` for each piece in order, done in the reading threads. It must change nothing."""
+    whole = source.open_ended and any(column.kind == "sparse" for _, column in encoder.bags)
+
+    def run(batch: Batch) -> T:
+        batch = adapted(batch, encoder, extra) if whole else batch
+        return work(Piece(batch, encoder.uncrossed(batch, outcomes), encoder))
+
+    return source.stream(run, None if whole else wanted(source, encoder, outcomes, extra), progress=progress)
+
+
+def grown(encoder: Encoder, row: Batch, names: Sequence[str]) -> Encoder:
+    """An encoder that also has these columns, judged by their values in one row."""
+    schema = encoder.schema
+    columns = [from_first_value(row, name, schema.declared_kind(name)) for name in names]
+    return Encoder(schema.with_columns(columns)) if columns else encoder
+
+
+def adapted(batch: Batch, encoder: Encoder, extra: Sequence[str] = ()) -> Batch:
+    """A batch that was read whole, with its columns as the schema names them."""
+    names, own = [*encoder.columns(outcomes=True), *extra], batch.columns
+    if absent := {loose(name): name for name in names if name not in own}:
+        for name in own.keys() - set(names):
+            if loose(name) in absent and not pa.types.is_map(
+                own[name].type
+            ):  # VW's namespaces a and A differ
+                own[absent.pop(loose(name))] = own.pop(name)
+        for _, column in encoder.bags:
+            if column.kind == "sparse" and column.name not in own:
+                gather(batch, column.name)
+    return batch
+
+
+def new_columns(batch: Batch, schema: Schema, passed_over: set[str]) -> dict[str, int]:
+    """For each column that the schema does not know, the first row with a value."""
+    known, first = {*schema.column_names, *passed_over}, {}
+    for name in batch.names:
+        if name in known:
+            continue
+        if schema.passes_over(name):
+            passed_over.add(name)
+            continue
+        cells = batch.column(name)
+        if pa.types.is_nested(cells.type):
+            filled = np.diff(values_of(cells, np.int32, 1)) > 0
+        else:
+            filled = ~nulls_of(texts(cells))
+        if batch.bad is not None:
+            filled &= ~batch.bad
+        if filled.any():
+            first[name] = int(filled.argmax())
+    return first
+
+
+def through(piece: Piece, score: Callable[[Rows], np.ndarray]) -> np.ndarray:
+    """A number for each of a piece's rows, from `score` on its crossed slices."""
+    parts = [score(rows) for rows in piece.encoder.slices(piece.rows)]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,0 +1,144 @@
+"""Passes that leave a model as it is: predict to a file, evaluate, explain."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from clickwise.data.options import ReadOptions
+from clickwise.data.source import Progress, Source, open_source
+from clickwise.errors import InputError, notice, refuse_unknown
+from clickwise.evaluation.metrics import ExactMetrics, Summary
+from clickwise.features.encoder import Encoder
+from clickwise.features.layout import Layout
+from clickwise.features.naming import Namer
+from clickwise.features.rows import Rows
+from clickwise.learners.contract import probabilities
+from clickwise.learners.settings import Settings
+from clickwise.model import pieces, sampling
+from clickwise.model.learning import record
+from clickwise.model.pieces import Piece, Watch
+from clickwise.storage import PathLike
+
+if TYPE_CHECKING:
+    from clickwise.model.model import Model
+
+INTERCEPT = "(intercept)"
+
+
+def scores(piece: Piece, score: Callable[[Rows], np.ndarray]) -> np.ndarray:
+    """A number for each row, and NaN for a bad one."""
+    found = pieces.through(piece, score)
+    return found if piece.batch.bad is None else np.where(piece.batch.bad, np.nan, found)
+
+
+def predict_to_file(
+    model: "Model",
+    source: Source,
+    path: PathLike | None,
+    keep: Sequence[str] = (),
+    uncertainty: bool = False,
+    progress: Progress | None = None,
+) -> int:
+    """Write the kept columns and a probability for each row, in order. Return how many rows."""
+    from clickwise.data.writer import table_writer
+
+    kept = {name.lstrip(":") if name in source.roles else name: name for name in source.match(keep)}
+    scorers = {"probability": lambda rows: probabilities(model.learner.margins(rows))}
+    if uncertainty:
+        scorers["uncertainty"] = model.learner.uncertainty
+    if clash := kept.keys() & scorers.keys():
+        raise InputError(f"--keep {clash.pop()}: the output has a column of that name already")
+    rows = 0
+    with model.lock, table_writer(path) as writer:
+
+        def work(piece: Piece) -> tuple[int, Any]:
+            columns = {name: piece.batch.column(own) for name, own in kept.items()}
+            return piece.rows.size, writer.encode(columns | {n: scores(piece, f) for n, f in scorers.items()})
+
+        for size, encoded in pieces.scored(
+            source, model.encoder, work, extra=[*kept.values()], progress=progress
+        ):
+            writer.write(encoded)
+            rows += size
+        if not rows:
+            writer.write({name: np.empty(0) for name in (*kept, *scorers)})
+    return rows
+
+
+def labelled(model: "Model", data: Any, options: dict[str, Any]) -> tuple[Source, Encoder, float]:
+    """Open data whose outcomes are to be compared with a model's predictions.
+
+    `options` are the reading ones, `sampled_at`, and those that name other columns for the outcome and weight.
+    """
+    reading, sampled_at = (
+        ReadOptions.take(options),
+        Settings(sampled_at=options.pop("sampled_at", 1)).sampled_at,
+    )
+    given = Layout(
+        **{name: options.pop(name, None) for name in ("label", "positive", "successes", "trials", "weight")}
+    )
+    refuse_unknown(options, ReadOptions)
+    expected = [*given.named(), *model.encoder.columns(outcomes=True)]
+    source = open_source(data, reading, expect=expected, fallback_names=model.schema.names)
+    roles = replace(model.schema.roles, group=None, time=None)
+    if given.label or given.trials:
+        roles = replace(roles, label=given.label, successes=given.successes, trials=given.trials)
+    elif not (roles.label or roles.trials):
+        roles = given.schema(source).roles
+    if given.weight or (roles.weight and not source.has(roles.weight)):
+        if not given.weight and not str(roles.weight).startswith(":"):
+            notice(f"{source.name} has no column {roles.weight!r}, so every row counts alike.")
+        roles = replace(roles, weight=given.weight)
+    if given.positive is not None:
+        roles = replace(roles, positive=str(given.positive))
+    return source, Encoder(replace(model.schema, roles=roles)), sampled_at
+
+
+def evaluate(
+    model: "Model", data: Any, options: dict[str, Any], watch: Watch | None, progress: Progress | None
+) -> Summary:
+    source, encoder, sampled_at = labelled(model, data, options)
+
+    def work(piece: Piece) -> tuple[Piece, np.ndarray]:
+        rows, prepared = (
+            sampling.restored(piece.rows, sampled_at),
+            watch.prepare(piece.batch) if watch else None,
+        )
+        return piece._replace(rows=rows, prepared=prepared), probabilities(
+            pieces.through(piece, model.learner.margins)
+        )
+
+    metrics, extra = ExactMetrics(), watch.columns if watch else ()
+    for piece, predicted in pieces.scored(
+        source, encoder, work, outcomes=True, extra=extra, progress=progress
+    ):
+        record(metrics, piece, predicted)
+        if watch is not None:
+            watch.add(piece.prepared, piece.rows, predicted)
+    if not (summary := metrics.summary()).weight:
+        raise InputError(f"{source.name} has no rows to evaluate")
+    return summary
+
+
+def explain(model: "Model", piece: Piece) -> Iterator[dict[str, float]]:
+    namer, first = Namer(piece.encoder, piece.batch), 0
+    for rows in piece.encoder.slices(piece.rows):
+        with model.lock:
+            parts, margins = model.learner.contributions(rows), model.learner.margins(rows)
+        for row in range(rows.size):
+            if piece.batch.bad is not None and piece.batch.bad[first + row]:
+                yield {}
+                continue
+            found = {"(base)": float(rows.base[row])} if len(rows.base) and rows.base[row] else {}
+            for at in range(rows.offsets[row], rows.offsets[row + 1]):
+                name = namer.name(first + row, int(rows.fields[at]), int(rows.keys[at]))
+                found[name] = found.get(name, 0.0) + float(parts[at])
+            found[INTERCEPT] = float(margins[row]) - sum(found.values())
+            yield dict(sorted(found.items(), key=lambda item: -abs(item[1])))
+        first += rows.size
+
+
+def probability_of(explanation: dict[str, float]) -> float | None:
+    return float(probabilities(np.array(sum(explanation.values())))) if explanation else None

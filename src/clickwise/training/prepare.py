@@ -1,0 +1,68 @@
+"""From a source and the user's options to a schema and settings, which are then frozen."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from clickwise.data.source import Source
+from clickwise.errors import InputError, notice
+from clickwise.features import infer
+from clickwise.features.encoder import Encoder
+from clickwise.features.layout import Layout
+from clickwise.features.leaks import find_leaks
+from clickwise.features.rows import Rows
+from clickwise.features.schema import Schema, matching
+from clickwise.learners.settings import Settings
+from clickwise.model import sampling
+from clickwise.model.pieces import Piece
+from clickwise.training.tuning import Trials, tune
+from clickwise.training.window import Window, read_window
+
+STEP = 16_384  # rows of the window encoded at a time
+
+
+def infer_schema(source: Source, layout: Layout) -> tuple[Schema, Window]:
+    schema = layout.schema(source)
+    source.match(layout.allow)
+    roles = schema.roles
+    wanted = [name for name in source.columns if name in roles.columns() or not schema.ignores(name)]
+    window = read_window(source, roles, None if source.open_ended else wanted)
+    schema = infer.with_time_style(schema, window.batch)
+    names = [n for n in window.batch.names if not (schema.ignores(n) or n in (*roles.outcomes(), roles.base))]
+    schema = infer.infer(schema, window.batch, window.positive, names, layout.allow)
+    refuse_leaks(schema, window, layout)
+    return schema, window
+
+
+def refuse_leaks(schema: Schema, window: Window, layout: Layout) -> None:
+    """Stop at a column that gives the label away, unless the user has said what it is."""
+    if schema.roles.trials:  # rows of counts have no label to give away
+        return
+    for name, way in find_leaks(Encoder(schema), window.batch, window.positive).items():
+        if not any(matching(pattern, [name]) for pattern in layout.allow):
+            raise InputError(
+                f"column {name!r} gives the label away: {way} tells {schema.roles.label!r}. If it is known only "
+                f"after the event, drop it with --ignore {name}; if it is known before, keep it with --allow {name}"
+            )
+
+
+def choose_settings(window: Window, schema: Schema, given: Settings) -> tuple[Settings, dict[str, Any]]:
+    """The settings with nothing left out, and a note of which were tuned and on how many rows."""
+    if not given.unset:
+        return given, {}
+    trials = Trials(_encoded(window, Encoder(schema), given), given)
+    if (tuned := tune(trials, given)) is None:
+        notice(
+            f"The first {trials.rows:,} rows have too few of one class to tune on, so settings are defaults."
+        )
+        return given.filled(), {}
+    return tuned, {"rows": trials.rows, "settings": given.unset}
+
+
+def _encoded(window: Window, encoder: Encoder, settings: Settings) -> Iterator[tuple[Rows, Rows]]:
+    batches = (window.batch.slice(start, start + STEP) for start in range(0, len(window.batch), STEP))
+    pieces = (Piece(batch, encoder.uncrossed(batch, outcomes=True), encoder) for batch in batches)
+    for scored, learned in sampling.for_learning(pieces, settings, 0):
+        start = 0
+        for rows in encoder.slices(learned.rows):
+            yield scored.rows.slice(start, start + rows.size), rows
+            start += rows.size

@@ -1,0 +1,94 @@
+"""Choose the settings that the user left out, by progressive log loss on the window."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clickwise.features.rows import NO_KEYS, Rows
+from clickwise.learners.admission import Admission
+from clickwise.learners.settings import Settings
+from clickwise.learners.table import Table
+from clickwise.learners.variants import Variants
+
+FEATURES = 10_000_000  # in all; rows with many crosses reach this before the window ends
+FEWEST = 10  # rows of each class, below which a choice would be noise
+GRID = {
+    "alpha": [0.001, 0.002, 0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.17, 0.3, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0],
+    "beta": [0.01, 0.1, 1.0, 5.0],
+    "l1": [0.0, 0.1, 0.5, 1.5, 4.0],
+    "l2": [0.0, 1.0, 5.0, 20.0],
+    "min_count": [0.0, 2.0, 5.0],
+}
+FOBOS_L1 = [0.0, 1e-6, 1e-5, 1e-4]  # it shrinks in every round, so its l1 is on another scale
+ROUNDS = 6
+WORTHWHILE = 2e-4  # the share of the loss that a round must save for another to follow
+
+
+class Trials:
+    """The window, looked up once, on which any number of settings can be tried."""
+
+    def __init__(self, pieces: Iterable[tuple[Rows, Rows]], settings: Settings) -> None:
+        """`pieces` gives rows as they are scored, and as they are learned."""
+        self.table, self.found = Table(Admission(settings.admit, settings.seed)), []
+        labels, weights, room = [], [], FEATURES
+        for scored, learned in pieces:
+            rows = learned.slice(0, int(np.searchsorted(learned.offsets, room, "right")) - 1)
+            self.found.append((rows._replace(keys=NO_KEYS), self.table.slots(rows)))
+            labels.append(scored.labels[: rows.size])
+            weights.append(scored.weights[: rows.size] if len(scored.weights) else np.ones(rows.size))
+            room -= len(rows.keys)
+            if rows.size < learned.size:
+                break
+        self.labels, self.weights = np.concatenate(labels), np.concatenate(weights, dtype=np.float64)
+        self.rows = len(self.labels)
+        # The first rows reward haste, which a long run does not.
+        self.weights[: self.rows // 2] = 0
+
+    def losses(self, candidates: list[Settings]) -> list[float]:
+        def loss(_: int, margins: np.ndarray, __: np.ndarray) -> float:
+            half = slice(self.rows // 2, None)
+            m = np.clip(margins[half], -35, 35)
+            return float(((np.log1p(np.exp(m)) - self.labels[half] * m) * self.weights[half]).sum())
+
+        return Variants(candidates, table=self.table).sweep(self.found, loss)
+
+
+def tune(trials: Trials, given: Settings) -> Settings | None:
+    """Walk downhill on a grid from the defaults, all of a round's candidates in one pass. None if data is too scant."""
+    if min(np.count_nonzero(trials.labels > 0), np.count_nonzero(trials.labels < 1)) < FEWEST:
+        return None
+    grid = GRID | ({"l1": FOBOS_L1} if given.learner == "fobos" else {})
+    grid = {name: grid[name] for name in given.unset if not (name == "beta" and given.rates == "global")}
+    best = given.filled()
+    candidates = [best, *(replace(best, alpha=alpha) for alpha in grid.get("alpha", [])[1::2])]
+    tried: dict[Settings, float] = {}
+    for done in range(ROUNDS):
+        fresh = [each for each in dict.fromkeys(candidates) if each not in tried]
+        if not fresh:
+            break
+        tried.update(zip(fresh, trials.losses(fresh), strict=True))
+        previous, best = best, min(tried, key=tried.__getitem__)
+        if done and tried[previous] - tried[best] <= WORTHWHILE * tried[best]:
+            break
+        candidates = _neighbours(best, grid)
+    return best
+
+
+def _neighbours(settings: Settings, grid: dict[str, list[float]]) -> list[Settings]:
+    """A step either way in each number. More damping wants a higher rate, so alpha also moves with the others."""
+
+    def moved(start: Settings, name: str, by: int) -> Settings:
+        at = grid[name].index(getattr(start, name)) + by
+        change: dict[str, Any] = {name: grid[name][at]} if 0 <= at < len(grid[name]) else {}
+        return replace(start, **change)
+
+    steps = [(name, by, moved(settings, name, by)) for name, by in itertools.product(grid, (-1, 1))]
+    both = [
+        moved(step, "alpha", by)
+        for name, by, step in steps
+        if name != "alpha" and "alpha" in grid and step != settings
+    ]
+    return [step for *_, step in steps] + both
