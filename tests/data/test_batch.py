@@ -59,7 +59,8 @@ def test_the_first_negative_wins_however_the_threads_run(write):
 def test_numbers_as_people_write_them():
     written = {"1,234.5": 1234.5, "1 234": 1234, "1'234": 1234, "12,34,567": 1234567, "−3": -3, "(4)": -4}
     written |= {"$5": 5, "-$5": -5, "7 €": 7, "2.9%": 0.029, "1E3": 1000, "\xa08\xa0": 8, "1e20": 1e20}
-    batch = column(*written, "NaN", "#N/A", "\xa0")
+    written |= {"37-": -37, "２８．５": 28.5}
+    batch = column(*written, "NaN", "#DIV/0!", "\xa0")
     assert batch.is_numbers("x")
     np.testing.assert_array_equal(batch.numbers("x"), [*written.values(), np.nan, np.nan, np.nan])
 

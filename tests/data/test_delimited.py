@@ -80,7 +80,7 @@ def test_agrees_with_the_csv_module_at_any_block_size(tmp_path_factory, rows, da
     path.write_bytes(text.getvalue().encode())
     source = open_source(path, ReadOptions(separator=separator, quotes=True), expect=names)
     found = stream_cells(source, block=data.draw(st.integers(1, 300)))
-    assert found == [row for row in rows if any(row)]
+    assert found == [row for row in rows if any(row) or len(row) == 1]
 
 
 @given(

@@ -81,6 +81,17 @@ def test_nearly_all_bad_is_a_failure(write):
         list(source.stream(lambda batch: batch.labels("y")))
 
 
+def test_a_clean_run_empties_the_side_file(write):
+    write("old", "log.csv.bad-rows.csv")
+    read(write("a\n1\n"), skip_bad_rows=True)
+    assert Path("log.csv.bad-rows.csv").read_text() == "file,line,column,cause,text\n"
+
+
+def test_names_that_differ_in_case_alone_stay_apart(write):
+    batch = open_source([write("id,ID\na,b\n", "1.csv"), write("id\nc\n", "2.csv")]).read(["id", "ID"])
+    assert cells(batch, "ID") == ["b", None]
+
+
 def test_the_side_file_never_replaces_an_input(write):
     with pytest.raises(InputError, match="one of the inputs"):
         read(write("a\n1\n"), bad_rows="log.csv")

@@ -55,6 +55,8 @@ def test_numbers_are_times_only_under_a_telling_name():
         assert seconds([1413849600 * scale], "createdAt") == [1413849600]
     assert seconds([1413849600], "user") is None
     assert seconds([1413849600], "update_id") is None
+    assert seconds([41933, 41933.025], "date") == [1413849600, 1413851760]
+    assert seconds([41933], "load_time") is None
     assert seconds([0, 9, 23], "hour") is None
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from clickwise.jit import inline, peek, subroutine
 
-MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n")
+_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+MISSING_WORDS = ("na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", *_SHEET_ERRORS)
 _POWERS = 10.0 ** np.arange(23)
 _LOWER = 0x20
 _ZERO, _PLUS, _MINUS, _DOT, _E = b"0+-.e"

@@ -10,8 +10,10 @@ from clickwise.data import tokens
 from clickwise.data.arrays import allocate
 from clickwise.data.batch import Batch, located
 from clickwise.data.blocks import NOT_UTF8, PADDING, Block, Input
-from clickwise.data.dialect import sniff
+from clickwise.data.dialect import Dialect, sniff
+from clickwise.data.options import MAX_CELLS
 from clickwise.data.part import Part, Piece, Request
+from clickwise.errors import InputError
 
 _ROWS = 16_384
 _BYTES = 1 << 22
@@ -26,7 +28,9 @@ class Delimited(Part):
 
     def __init__(self, file: Input, request: Request) -> None:
         self.name, self.size, self.rereadable = file.name, file.size, file.rereadable
-        self._file, self._dialect = file, sniff(file, request)
+        like = request.first._dialect if isinstance(request.first, Delimited) else None
+        self._file = file
+        self._dialect: Dialect = sniff(file, request, like)
         self.columns = list(self._dialect.header.columns)
         self._separator, self._width = ord(self._dialect.separator), self._dialect.header.width
         self._quotes = {False: 0, None: 1, True: 2}[request.options.quotes]
@@ -50,6 +54,8 @@ class Delimited(Part):
         tokens.mark_data(address, ends.ctypes.data, firsts, width, self._separator, self._header, keep)
         if not keep.all():
             keep |= rows[:, tokens.FIELDS] != width
+            if width == 1 and text is not block.data:  # "" is how a lone column says that a value is missing
+                keep |= ends[firsts + 1] == ends[firsts] + 1
             rows, firsts = rows[keep], firsts[keep]
         lines, fields = rows[:, tokens.LINE], rows[:, tokens.FIELDS]
         broken = {
@@ -58,6 +64,11 @@ class Delimited(Part):
             else f"expected {width} fields, found {fields[row]}"
             for row in np.flatnonzero(fields != width)
         }
+        if len(broken) * width > MAX_CELLS:
+            row = min(broken)
+            raise InputError(
+                f"{self.name}, line {lines[row] + block.line}: {broken[row]}, as do too many others"
+            )
         if (undecodable := block.undecodable()) and len(rows):
             for row in np.searchsorted(lines, undecodable, "right") - 1:
                 broken[max(int(row), 0)] = NOT_UTF8

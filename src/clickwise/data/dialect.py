@@ -26,10 +26,14 @@ class Dialect(NamedTuple):
     decimal: str
     plain_numbers: bool
     line_length: int
+    first_line: bytes
 
 
-def sniff(file: Input, request: Request) -> Dialect:
-    """Look at the start of a file."""
+def sniff(file: Input, request: Request, like: Dialect | None = None) -> Dialect:
+    """Look at the start of a file, unless it has the header of a plain CSV file that it may be `like`."""
+    plain = like and like.skip == 1 and like.separator == "," and like.plain_numbers
+    if like and plain and file.magic().startswith(like.first_line):
+        return like
     options, head = request.options, file.head(1 << 18)
     if head.count(b"\n") < 3 and len(head) > 1 << 16:
         head = file.head(4 * len(head))
@@ -47,9 +51,9 @@ def sniff(file: Input, request: Request) -> Dialect:
         raise InputError(f"{file.name}, line {skip}: {NOT_UTF8}")
     rows = (record for record in records[header.skip :] if reach(record) <= header.width <= len(record))
     columns = zip(*(row for row in rows if row != header.written), strict=False)
-    decimal, plain = decimal_mark(columns, EITHER if separator == ";" else ".")
-    length = len(head) // max(len(lines), 1)
-    return Dialect(separator, header, skip, options.decimal or decimal, plain, length)
+    decimal, plain_numbers = decimal_mark(columns, EITHER if separator == ";" else ".")
+    length, first_line = len(head) // max(len(lines), 1), head[: head.find(b"\n") + 1]
+    return Dialect(separator, header, skip, options.decimal or decimal, plain_numbers, length, first_line)
 
 
 def _records(

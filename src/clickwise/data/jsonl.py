@@ -13,15 +13,13 @@ from clickwise.data import values
 from clickwise.data.arrays import allocate, from_numpy
 from clickwise.data.batch import Batch, located
 from clickwise.data.blocks import NOT_UTF8, Block, Input
-from clickwise.data.options import MAX_COLUMNS, MAX_NESTING, loose
+from clickwise.data.options import MAX_CELLS, MAX_COLUMNS, MAX_NESTING, loose
 from clickwise.data.part import Part, Piece, Request
-from clickwise.data.records import TOO_DEEP
+from clickwise.data.records import TOO_DEEP, TOO_MANY_KEYS
 from clickwise.errors import InputError
 
 MAX_DOCUMENT = 256 << 20
 _BYTES = 1 << 22
-_MAX_CELLS = 1 << 26  # rows times columns in one batch
-_TOO_MANY = "too many different keys; where the keys are really values, write them as a list"
 _DOCUMENT = re.compile(rb"\s*(\[|\{[ \t\r]*\n)")
 _BETWEEN = re.compile(r"[\s,]*")
 
@@ -67,8 +65,8 @@ class JsonLines(Part):
         groups = {
             name: group for name, group in _paths(text, nodes).items() if not wanted or loose(name) in wanted
         }
-        if len(groups) * len(rows) > _MAX_CELLS:
-            raise InputError(f"{self.name}, from line {block.line}: {_TOO_MANY}")
+        if len(groups) * len(rows) > MAX_CELLS:
+            raise InputError(f"{self.name}, from line {block.line}: {TOO_MANY_KEYS}")
 
         def written(row: int) -> str:
             return raw()[lines[row]].decode(errors="backslashreplace")
@@ -86,7 +84,9 @@ class JsonLines(Part):
             count, known = tokens.scan(text.ctypes.data, len(text), table, nodes, cells, rows)
             if count >= 0:
                 return nodes[:known], cells, rows[:count]
-        raise InputError(f"{self.name}, from line {block.line}: {_TOO_MANY} (the limit is {MAX_COLUMNS:,})")
+        raise InputError(
+            f"{self.name}, from line {block.line}: {TOO_MANY_KEYS} (the limit is {MAX_COLUMNS:,})"
+        )
 
 
 def _paths(text: np.ndarray, nodes: np.ndarray) -> dict[str, list[int]]:

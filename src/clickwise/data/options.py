@@ -12,6 +12,7 @@ from clickwise.errors import InputError
 MAX_LINE = 32 << 20
 MAX_COLUMNS = 100_000
 MAX_NESTING = 32
+MAX_CELLS = 1 << 26  # rows times columns in one batch, which only empty cells can reach
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
@@ -24,8 +25,8 @@ def column_list(cols: str | Sequence[str] | None) -> list[str]:
 
 
 def loose(name: str) -> str:
-    """What two spellings of one name share: all but letter case, padding and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """What two spellings of one name share: `Ad ID` is `ad_id`."""
+    return "_".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,6 +13,7 @@ class Request(NamedTuple):
     options: ReadOptions
     expect: Sequence[str] = ()
     fallback_names: Sequence[str] = ()
+    first: "Part | None" = None  # of several files
 
 
 class Piece(NamedTuple):

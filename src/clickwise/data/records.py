@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from clickwise.data.arrays import from_numpy, from_texts
 from clickwise.data.arrow import normalise
-from clickwise.data.options import MAX_COLUMNS, MAX_NESTING
+from clickwise.data.options import MAX_CELLS, MAX_COLUMNS, MAX_NESTING
 from clickwise.data.spelling import number_text
 from clickwise.errors import InputError
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _FLAT = {str, int, float, bool, type(None)}
+TOO_MANY_KEYS = "too many different keys; where the keys are really values, write them as a list"
 TOO_DEEP = f"values nest deeper than the limit of {MAX_NESTING} levels"
 
 
@@ -50,13 +51,19 @@ def _add(flat: dict[str, Any], name: str, value: Any, listed: bool, depth: int) 
 
 def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[str, pa.Array]:
     """The flattened columns of some dicts."""
-    flat = [flatten(row) for row in rows]
-    names: dict[str, Any] = {}
-    for row in flat:
-        names.update(row)
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"the rows have more than the limit of {MAX_COLUMNS:,} different keys")
-    return {name: column_of([row.get(name) for row in flat]) for name in names}
+    columns = _by_key(rows)
+    if not all(type(key) is str and set(map(type, cells)) <= _FLAT for key, cells in columns.items()):
+        columns = _by_key([flatten(row) for row in rows])
+    return {name: column_of(cells) for name, cells in columns.items()}
+
+
+def _by_key(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    keys: dict[Any, Any] = {}
+    for row in rows:
+        keys.update(row)
+    if len(keys) > MAX_COLUMNS or (len(keys) > 1000 and len(keys) * len(rows) > MAX_CELLS):
+        raise InputError(f"the rows have {TOO_MANY_KEYS}")
+    return {key: [row.get(key) for row in rows] for key in keys}
 
 
 def spread(name: str, cells: Sequence[Any]) -> Iterator[tuple[str, pa.Array]]:

@@ -52,12 +52,9 @@ def open_source(
     files, parts = list_files(paths), []
     for file in files:
         parts.append(open_file(file.path, request))
-        if (
-            len(parts) == 1 and parts[0].columns
-        ):  # a file that was split has its header in the first piece only
-            request = Request(
-                options, [*request.expect, *parts[0].columns], fallback_names or parts[0].columns
-            )
+        # A file that was split has its header in the first piece only.
+        if request.first is None and (columns := parts[-1].columns):
+            request = Request(options, [*request.expect, *columns], fallback_names or columns, parts[-1])
     name = parts[0].name if paths == ["-"] else paths[0] + f" and {len(paths) - 1} more" * (len(paths) > 1)
     if not any(part.columns for part in parts):
         raise InputError(f"{name} is empty")
@@ -74,9 +71,10 @@ class _Task(NamedTuple):
 class _Names:
     """Finds a name exactly, or else ignoring case and padding."""
 
-    def __init__(self, names: Sequence[str], exact: bool = False) -> None:
+    def __init__(self, names: Sequence[str], exact: bool = False, taken: Sequence[str] = ()) -> None:
         self._exact = set(names)
-        self._loose = {} if exact else {loose(name): name for name in reversed(names)}
+        free = set() if exact else self._exact.difference(taken)
+        self._loose = {loose(name): name for name in reversed(names) if name in free}
 
     def get(self, name: str) -> str | None:
         return name if name in self._exact else self._loose.get(loose(name))
@@ -103,7 +101,7 @@ class Source:
         for names in dict.fromkeys([*(tuple(part.columns) for part in parts), *map(tuple, partitions)]):
             known = _Names(self.columns, self._exact)
             self.columns += [column for column in names if known.get(column) is None]
-        self.bad_rows = BadRows(options.bad_rows, paths)
+        self.bad_rows = BadRows(options, paths)
         self._parts, self._partitions, self._names = parts, partitions, _Names(self.columns, self._exact)
         # Total rows are left out of CSV files and workbooks. Set this where rows hold counts, to leave them
         # out of frames and other formats too.
@@ -243,7 +241,8 @@ class Source:
             batch.columns = {name: own[name] for name in columns}
             return batch
         partition = self._partitions[index]
-        names, keys = _Names(list(own), self._exact), _Names(list(partition))
+        # A column that is asked for by its own name stands in for no other.
+        names, keys = _Names(list(own), self._exact, taken=columns), _Names(list(partition))
         batch.columns = {}
         for name in columns:
             if (found := names.get(name)) is not None:

@@ -20,7 +20,9 @@ _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:([,' ])\d{3}(?:\1\d{3})*|(?:,\d\d)+,\d{3})(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.' ])\d{3}(?:\1\d{3})*(,\d*)?"),
 }
-_LOOKALIKES = str.maketrans("\xa0\u202f\u2009\u2212\u2019", "   -'")
+_LOOKALIKES = str.maketrans("\xa0\u202f\u2009\u2212\u2013\u2019", "   --'")
+_LOOKALIKES |= {0xFEE0 + code: code for code in b"0123456789+-.,%$"}  # their full-width forms
+_BLANKS = "".join(map(chr, range(33)))  # as `cells.trimmed` has them
 _NO_BREAK = str.maketrans("\xa0\u202f", "  ")
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+", re.ASCII)
 
@@ -29,7 +31,7 @@ def clean(text: str) -> str | None:
     """A cell as an id: trimmed, composed, 123.0 as 123, TRUE as true; None if missing."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_NO_BREAK)
-    text = text.strip()
+    text = text.strip(_BLANKS)
     if not text or text.lower() in MISSING_WORDS:
         return None
     if text.lower() in ("true", "false"):
@@ -50,7 +52,10 @@ def read_number(text: str, decimal: str) -> float | None:
     if decimal == EITHER:
         readings = {read_number(text, mark) for mark in ".,"} - {None}
         return readings.pop() if len(readings) == 1 else None
-    found = _DRESSED.fullmatch(text.translate(_LOOKALIKES).strip()) if len(text) < 400 else None
+    text = text.translate(_LOOKALIKES).strip()
+    if text.endswith("-"):  # as accounting systems write a minus
+        text = "-" + text[:-1]
+    found = _DRESSED.fullmatch(text) if len(text) < 400 else None
     if not found or bool(found[1]) != bool(found[5]):
         return None
     digits = found[3]
@@ -100,7 +105,8 @@ def decimal_mark(columns: Iterable[Iterable[str]], default: str) -> tuple[str, b
                 votes[","] += 1
             elif comma is None or (dot == comma and "." in text):
                 votes["."] += 1
-    mark = default if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
+    fewer, more = sorted(votes, key=votes.__getitem__)
+    mark = default if not votes[more] else more if votes[more] > 20 * votes[fewer] else EITHER
     return mark, plain and mark == "."
 
 

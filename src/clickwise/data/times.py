@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from clickwise.data.batch import Batch
 
 # Models store these codes. Every style also reads what SPELLED reads: the spellings with one meaning.
-SPELLED, DAY_FIRST, MONTH_FIRST, YYMMDDHH, EPOCH, YYYYMMDD = range(1, 7)
+SPELLED, DAY_FIRST, MONTH_FIRST, YYMMDDHH, EPOCH, YYYYMMDD, SERIAL = range(1, 8)
 
 _MONTHS = np.array([pack(name) for name in "jan feb mar apr may jun jul aug sep oct nov dec".split()])  # noqa: SIM905
 # Words that say nothing more: weekdays, ordinals, and names of UTC.
@@ -49,7 +49,9 @@ def number_time(x: float, style: int) -> float:
         for _ in range(3):
             x = x / 1000 if x >= 1e11 else x
         return x if 0 <= x < 1e11 else np.nan
-    if (style < YYMMDDHH) | (not 1e6 <= x < 1e14) or x != int(x):
+    if (style != YYMMDDHH) & (20_000 <= x < 80_000):  # a spreadsheet's count of days, to the millisecond
+        return np.rint((x - 25_569) * 86_400_000) / 1000
+    if (style == SERIAL) | (style < YYMMDDHH) | (not 1e6 <= x < 1e14) or x != int(x):
         return np.nan
     digits = int(x) + (2_000_000_000 if style == YYMMDDHH else 0)
     while digits < 10**13:
@@ -251,6 +253,10 @@ def _number_style(name: str, numbers: np.ndarray, known_time: bool) -> int | Non
             # From 1990 to 2060. No epoch number of those years reads as a date in them.
             if ((seconds > 6.3e8) & (seconds < 2.84e9)).mean() >= 0.99:
                 return style
+    # Days since 1900, from 2000 to 2040. A time in whole numbers of that size is more likely in seconds.
+    dated = "date" in words.split("_") or (numbers != np.floor(numbers)).any()
+    if dated and numbers.min() >= 36_526 and numbers.max() < 51_136:
+        return SERIAL
     return EPOCH if known_time and numbers.min() >= 0 else None
 
 

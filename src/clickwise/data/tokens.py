@@ -124,7 +124,7 @@ def split_any(
             stop = _next_break(max(opening, close), separator)
             fields += 1
             if close > 0:
-                filled = fields if close > opening + 1 else filled
+                filled = fields if (close > opening + 1) | (width == 1) else filled
                 at = opening + 1
                 while at < close:
                     poke(put, np.uint8, byte(at))
