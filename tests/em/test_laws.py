@@ -14,8 +14,10 @@ from clickwise.em.beta import Region
 from clickwise.em.beta_mixture import Betas
 from clickwise.em.coin_mixture import Coins
 from clickwise.em.counts import Counts
+from clickwise.em.delay_likelihood import Clicks, Delayed
 from clickwise.em.examination import Cells, Examination
 from clickwise.em.position_model import Attraction
+from clickwise.learners.objective import Design
 
 SEEDS = st.integers(0, 1000)
 SIZES = st.integers(1, 4)
@@ -66,6 +68,34 @@ def test_position_never_falls(data, seed):
     cells = Cells.tally(*placed(len(data[0]), seed), *data, (5, 3))
     assert_never_falls(Examination(cells, 3), rng.normal(size=3))
     assert_never_falls(Attraction(cells, np.append(1, rng.random(2)), em.Beta(0.5, 3.0)), rng.normal(size=5))
+
+
+@st.composite
+def clicks(draw):
+    """Ages and delays, with at least one conversion."""
+    share = st.floats(0, 1, width=16)
+    rows = [
+        (draw(share), draw(share)),
+        *draw(st.lists(st.tuples(share, share | st.just(np.nan)), max_size=40)),
+    ]
+    ages, shares = np.float32(rows).T
+    return 10 * ages, 10 * ages * shares
+
+
+@given(clicks(), SEEDS, st.sampled_from([[0.0], [0.0, 1.0, 4.0]]), st.sampled_from([10.0, np.inf]))
+def test_delay_never_falls(data, seed, knots, window):
+    rng = np.random.default_rng(seed)
+    rows = Clicks(Design.of_matrix(rng.integers(0, 3, (len(data[0]), 3))), *data, np.empty(0, np.float32))
+    l2 = np.full((4 + len(knots), 2), 0.5)
+    assert_never_falls(Delayed(rows, np.array(knots), window, l2), rng.normal(size=l2.shape))
+
+
+@given(clicks(), SEEDS, st.sampled_from([None, 10.0]))
+def test_delay_always_gives_probabilities(data, seed, window):
+    x = np.random.default_rng(seed).integers(0, 3, (len(data[0]), 3))
+    fit = em.fit_delay(x, *data, window=window)
+    assert np.isfinite(fit.log_likelihood)
+    assert ((fit.rate(x) > 0) & (fit.rate(x) < 1) & (fit.pending(x, data[0]) <= fit.rate(x) + 1e-9)).all()
 
 
 @given(counts(10**12), SIZES, SEEDS)

@@ -10,6 +10,10 @@ from typing import Any
 # Imported on first use: a bandit that needs only `fit_beta` should not wait for the readers.
 _HOMES = {
     "Beta": "beta",
+    "coins": "tables",
+    "position": "tables",
+    "priors": "tables",
+    "fit_delay": "delay_model",
     "fit_beta": "beta",
     "fit_coins": "coin_mixture",
     "fit_position": "position_model",

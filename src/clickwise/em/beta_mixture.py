@@ -1,7 +1,7 @@
 """A mixture of beta-binomials: the prior that items' rates are drawn from, and their smoothed rates."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from clickwise.em.beta import Beta, Region, climb, confine, fit_beta, log_terms, moments, penalty
 from clickwise.em.counts import Counts, checked, distinct_pairs
 from clickwise.em.groups import Groups, grouped
-from clickwise.em.loop import Run, Step
+from clickwise.em.loop import Run
 from clickwise.em.mixture import (
     Expected,
     Mixture,
@@ -22,6 +22,7 @@ from clickwise.em.mixture import (
     log_weights,
     logit,
 )
+from clickwise.em.results import Observed, Result, membership_columns
 from clickwise.errors import InputError, notice
 
 _BORROWED_ITEMS = 2.0  # what the overall weights count for, in a category's own
@@ -128,7 +129,7 @@ class Betas(Mixture):
         total -= sum(
             penalty(region, u, v) for region, (u, v, _) in zip(self.regions, parameters, strict=True)
         )
-        return total + self.borrowed @ log_weights(parameters), expected
+        return float(total + self.borrowed @ log_weights(parameters)), expected
 
     def maximize(self, expected: Expected, parameters: np.ndarray) -> np.ndarray:
         # While memberships still move, one Newton step does nearly as well as many.
@@ -147,7 +148,7 @@ class Betas(Mixture):
 
 
 @dataclass(frozen=True, repr=False)
-class PriorFit:
+class PriorFit(Result):
     """The prior of all items, and of each category if there are any."""
 
     overall: Prior
@@ -157,6 +158,7 @@ class PriorFit:
     run: Run
     bic: dict[int, float]  # by the number of components tried; lower is better
     converged: bool
+    observed: Observed
 
     @property
     def log_likelihood(self) -> float:
@@ -186,6 +188,14 @@ class PriorFit:
                 target[rows] = values
         return whole
 
+    def columns(self, level: float = 0.95) -> dict[str, Any]:
+        """Each fitted item's smoothed rate and its interval; with several components, its membership."""
+        successes, trials, by, _ = self.observed
+        rate, low, high, shares = self.smooth(successes, trials, by, level)
+        names = [str(part + 1) for part in range(shares.shape[1])]
+        found = {"smoothed_rate": rate, "rate_low": low, "rate_high": high}
+        return self.observed.beside(found | (membership_columns(shares, names) if len(names) > 1 else {}))
+
     def summary(self) -> dict[str, Any]:
         found = {"converged": self.converged, "components": self.overall.summary(), "rows": self.rows}
         categories = [
@@ -213,7 +223,6 @@ def fit_priors(
     restarts: int = 10,
     seed: int = 0,
     max_iterations: int = 1000,
-    watch: Callable[[Step], None] | None = None,
 ) -> PriorFit:
     """Fit a prior of `components` beta distributions ("auto" chooses by BIC), in order of their means.
 
@@ -223,7 +232,7 @@ def fit_priors(
     hits, views = checked(successes, trials)
     counts = Counts.merged(hits, views)
     check_components(counts, components)
-    search = Search(restarts, seed, max_iterations, watch)
+    search = Search(restarts, seed, max_iterations)
     region = Region.around(float(counts.repeats @ counts.trials))
 
     def make(size: int) -> Betas:
@@ -250,13 +259,17 @@ def fit_priors(
         )
 
     categories, sizes, converged = {}, {}, solved.converged
-    if by is not None:
-        for name, rows in grouped(by, len(hits)).members():
+    solved.announce()
+    groups = None if by is None else grouped(by, len(hits))
+    if groups is not None:
+        for name, rows in groups.members():
             if name is None:  # items with no category keep the overall prior
                 continue
             categories[name], done = _fit_category(hits[rows], views[rows], overall, search)
             sizes[name], converged = len(rows), converged and done
-    return PriorFit(overall, categories, sizes, counts.rows, solved, scores, converged)
+    return PriorFit(
+        overall, categories, sizes, counts.rows, solved, scores, converged, Observed(hits, views, groups)
+    )
 
 
 def _fit_category(hits: np.ndarray, views: np.ndarray, overall: Prior, search: Search) -> tuple[Prior, bool]:
@@ -270,7 +283,7 @@ def _fit_category(hits: np.ndarray, views: np.ndarray, overall: Prior, search: S
         ), True
     regions = [Region.around(0.0, *pair) for pair in zip(overall.components, spreads, strict=True)]
     betas = Betas(Counts.merged(hits, views), regions, _BORROWED_ITEMS * overall.weights)
-    solved = betas.solve(search._replace(watch=None), overall.parameters)
+    solved = betas.solve(search, overall.parameters)
     return Prior.at(solved.parameters), solved.converged
 
 

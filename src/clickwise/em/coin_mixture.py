@@ -5,7 +5,7 @@ the tosses, so it leaves out the binomial coefficients.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from clickwise.em.mixture import (
     log_weights,
     logit,
 )
+from clickwise.em.results import Observed, Result, membership_columns
 from clickwise.errors import InputError, notice
 
 _MAX_LOGIT = 60.0  # stands for a rate of exactly 0 or 1
@@ -85,7 +86,7 @@ class Coins(Mixture):
 
 
 @dataclass(frozen=True, repr=False)
-class CoinFit:
+class CoinFit(Result):
     """The coins' rates, and the share of rows that each accounts for."""
 
     rates: np.ndarray
@@ -94,6 +95,8 @@ class CoinFit:
     run: Run
     bic: dict[int, float]  # by the number of components tried; lower is better
     steps: list[CoinStep]  # filled by `trace`
+    names: list[str]
+    observed: Observed
 
     @property
     def log_likelihood(self) -> float:
@@ -115,9 +118,20 @@ class CoinFit:
             )
         return Coins(counts, len(self.rates)).membership(parameters)
 
+    def columns(self) -> dict[str, Any]:
+        """Each fitted row's likeliest coin, and its membership of each."""
+        successes, trials, known, _ = self.observed
+        return self.observed.beside(membership_columns(self.membership(successes, trials, known), self.names))
+
     def summary(self) -> dict[str, Any]:
         steps = {"steps": [step._asdict() for step in self.steps]} if self.steps else {}
-        found = {"rates": self.rates, "weights": self.weights, "rows": self.rows, "bic": self.bic}
+        found = {
+            "rates": self.rates,
+            "weights": self.weights,
+            "names": self.names,
+            "rows": self.rows,
+            "bic": self.bic,
+        }
         return self.run.summary() | found | steps
 
     def __repr__(self) -> str:
@@ -136,7 +150,6 @@ def fit_coins(
     restarts: int = 10,
     seed: int = 0,
     max_iterations: int = 1000,
-    watch: Callable[[Step], None] | None = None,
 ) -> CoinFit:
     """Fit `components` coins: a number, or "auto" to choose by BIC. Two unless other arguments say.
 
@@ -163,7 +176,7 @@ def fit_coins(
     def make(size: int) -> Coins:
         return Coins(counts, size, _fixed_weights(weights, size))
 
-    search, steps = Search(restarts, seed, max_iterations, watch), []
+    search, steps = Search(restarts, seed, max_iterations), []
     if components == "auto":
         solved, scores = choose(make, counts, search)
     else:
@@ -176,7 +189,9 @@ def fit_coins(
         scores = {coins.components: coins.bic(solved)}
     rates, shares = _rates(solved.parameters), np.exp(log_weights(solved.parameters))
     order = np.arange(len(rates)) if listed or named or trace else np.argsort(rates)
-    return CoinFit(rates[order], shares[order], counts.rows, solved, scores, steps)
+    solved.announce()
+    names, observed = [str(coin + 1) for coin in range(len(rates))], Observed(hits, views, labels)
+    return CoinFit(rates[order], shares[order], counts.rows, solved, scores, steps, names, observed)
 
 
 def _rates(parameters: np.ndarray) -> np.ndarray:

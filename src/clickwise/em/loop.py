@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from clickwise.errors import InputError
+from clickwise.errors import InputError, notice
 
 Verdict = Literal["converged", "iteration limit", "likelihood fell"]
 
@@ -55,6 +55,14 @@ class Run:
     @property
     def iterations(self) -> int:
         return len(self.trace) - 1
+
+    def announce(self) -> None:
+        """Tell the user if the run ended for any reason but convergence."""
+        if self.verdict == "iteration limit":
+            gain = self.trace[-1] - self.trace[-2]
+            notice(f"EM has not converged: its last step still gained {gain:.2g}. Raise --max-iterations.")
+        elif not self.converged:
+            notice("EM stopped early, because its next step would have lowered the likelihood.")
 
     def summary(self) -> dict[str, Any]:
         names = ("log_likelihood", "converged", "verdict", "iterations", "trace")

@@ -86,10 +86,11 @@ class Mixture(abc.ABC):
 
     def solve(self, search: Search, start: np.ndarray | None = None, accelerate: bool = True) -> Run:
         """Find the best start roughly, on a sample, and take it to the optimum on all the rows."""
-        optima = None
+        optima, before = None, []
         if start is None:
+            sample = self.counts.sample(SEARCH_ROWS, search.seed)
             rough = run(
-                self.on(self.counts.sample(SEARCH_ROWS, search.seed)),
+                self.on(sample),
                 restarts=search.restarts if self.components > 1 else 1,
                 seed=search.seed,
                 tolerance=1e-3,
@@ -97,6 +98,7 @@ class Mixture(abc.ABC):
                 accelerate=True,
             )
             start, optima = rough.parameters, rough.optima
+            before = rough.trace[:-1] if sample is self.counts else []
         # Digits are cheap on a small table. On a large one, a hundredth of a nat is far inside the noise.
         tolerance = min(1e-15 * len(self.counts.repeats) ** 2, 1e-2)
         final = run(
@@ -107,7 +109,7 @@ class Mixture(abc.ABC):
             accelerate=accelerate,
             watch=search.watch,
         )
-        return replace(final, optima=optima or final.optima)
+        return replace(final, trace=before + final.trace, optima=optima or final.optima)
 
     def bic(self, solved: Run) -> float:
         return self.free * math.log(self.counts.rows) - 2.0 * solved.log_likelihood

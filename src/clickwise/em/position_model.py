@@ -5,7 +5,6 @@ The curve is fitted first (see `examination`), then each item's attraction under
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +16,8 @@ from clickwise.em.beta import Beta, fit_beta
 from clickwise.em.counts import checked
 from clickwise.em.examination import Cells, Examination
 from clickwise.em.groups import grouped, names_of
-from clickwise.em.loop import Run, Step, run
+from clickwise.em.loop import Run, run
+from clickwise.em.results import Result
 from clickwise.errors import InputError, notice
 from clickwise.jit import inline, kernel
 
@@ -68,7 +68,7 @@ class Attraction:
 
 
 @dataclass(frozen=True, repr=False)
-class PositionFit:
+class PositionFit(Result):
     """Only products are identified, so examination is 1 at the first position, by definition.
 
     An item's attraction is then its click rate there.
@@ -80,7 +80,7 @@ class PositionFit:
     high: np.ndarray
     position_views: np.ndarray
     position_clicks: np.ndarray
-    item_keys: list[pa.Array]
+    item_keys: dict[str, pa.Array]  # the columns that name an item
     attraction: np.ndarray
     item_views: np.ndarray
     item_clicks: np.ndarray
@@ -90,6 +90,7 @@ class PositionFit:
     log_likelihood: float  # of the clicks, with no penalty
     curve_run: Run
     run: Run
+    test: dict[str, float] | None = None  # what `score` gave on held-out rows
 
     @property
     def converged(self) -> bool:
@@ -97,19 +98,20 @@ class PositionFit:
 
     @functools.cached_property
     def items(self) -> list[Any]:
-        return names_of(self.item_keys)
+        return names_of(list(self.item_keys.values()))
 
     @property
     def unseen(self) -> float:
         """The attraction of an item that the log lacks."""
         return self.prior.mean / float(self.examination.max())
 
-    def intervals(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+    def intervals(self, level: float = 0.95, items: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """Approximate intervals of each item's attraction, taking the curve as known."""
         from scipy.special import betaincinv
 
         top = self.examination.max()
-        a, b = self.attraction * top * self.item_strength, (1.0 - self.attraction * top) * self.item_strength
+        mean, strength = self.attraction[items] * top, self.item_strength[items]
+        a, b = mean * strength, (1.0 - mean) * strength
         return betaincinv(a, b, (1.0 - level) / 2.0) / top, betaincinv(a, b, (1.0 + level) / 2.0) / top
 
     def predict(self, items: Any, positions: Any) -> np.ndarray:
@@ -123,26 +125,58 @@ class PositionFit:
         attraction = np.append(self.attraction, self.unseen)[grouped(items, len(where)).among(self.items)]
         return attraction * self.examination[where]
 
+    def curve(self) -> dict[str, Any]:
+        """A row for each position, as `train` takes it for `examination`."""
+        return {
+            "position": self.positions,
+            "examination": self.examination,
+            "low": self.low,
+            "high": self.high,
+            "views": self.position_views,
+            "clicks": self.position_clicks,
+        }
+
+    def columns(self) -> dict[str, Any]:
+        """A row for each item."""
+        low, high = self.intervals()
+        counts = {"views": self.item_views, "clicks": self.item_clicks}
+        found = {"attraction": self.attraction, "attraction_low": low, "attraction_high": high}
+        return self.item_keys | counts | found
+
+    def score(self, items: Any, positions: Any, clicks: ArrayLike, views: ArrayLike = 1) -> dict[str, float]:
+        """Log loss on other rows, beside that of the fitted log's click rates by position and by item."""
+        hits, seen = checked(clicks, views)
+        things, places = grouped(items, len(hits)), grouped(positions, len(hits))
+        if not seen.any():
+            raise InputError("there are no views to score")
+        mean = self.item_clicks.sum() / self.item_views.sum()
+        by_position = (self.position_clicks + mean) / (self.position_views + 1.0)
+        lent = self.prior.strength
+        by_item = np.append((self.item_clicks + lent * mean) / (self.item_views + lent), mean)
+        rates = {
+            "log_loss": self.predict(things, places),
+            "position_alone": by_position[places.among(self.positions)],
+            "item_alone": by_item[things.among(self.items)],
+        }
+        clipped = {name: p.clip(1e-15, 1.0 - 1e-15) for name, p in rates.items()}
+        return {
+            n: -float(hits @ np.log(p) + (seen - hits) @ np.log1p(-p)) / int(seen.sum())
+            for n, p in clipped.items()
+        }
+
     def summary(self) -> dict[str, Any]:
-        columns = (
-            self.positions,
-            self.examination,
-            self.low,
-            self.high,
-            self.position_views,
-            self.position_clicks,
-        )
-        names = ("position", "examination", "low", "high", "views", "clicks")
+        curve = self.curve()
         return self.run.summary() | {
             "log_likelihood": self.log_likelihood,
             "converged": self.converged,
             "verdict": (self.run if self.curve_run.converged else self.curve_run).verdict,
             "curve_trace": self.curve_run.trace,
-            "positions": [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)],
+            "positions": [dict(zip(curve, row, strict=True)) for row in zip(*curve.values(), strict=True)],
             "items": len(self.attraction),
             "moved": self.moved,
             "prior": self.prior._asdict(),
             "unseen": self.unseen,
+            "test": self.test,
         }
 
     def __repr__(self) -> str:
@@ -159,7 +193,6 @@ def fit_position(
     *,
     prior: Beta | tuple[float, float] | None = None,
     max_iterations: int = 1000,
-    watch: Callable[[Step], None] | None = None,
 ) -> PositionFit:
     """Fit rows that are single views or, with `views`, counts. The prior is learned unless given.
 
@@ -182,18 +215,15 @@ def fit_position(
     names = places.names()
     _check_moves(examination.moved, names)
     # Both stages are concave, so one start is enough.
-    limits: dict[str, Any] = {
-        "restarts": 1,
-        "max_iterations": max_iterations,
-        "accelerate": True,
-        "watch": watch,
-    }
+    limits: dict[str, Any] = {"restarts": 1, "max_iterations": max_iterations, "accelerate": True}
     curve_run = run(examination, tolerance=1e-6, **limits)
     curve = np.exp(curve_run.parameters - curve_run.parameters.max())
     item_clicks = cells.by_item(cells.clicks)
     belief = _learn_prior(cells, curve, item_clicks) if prior is None else Beta(*map(float, prior))
     problem = Attraction(cells, curve, belief)
     solved = run(problem, tolerance=1e-7 * things.size, **limits)
+
+    (solved if curve_run.converged else curve_run).announce()
 
     attraction = 1.0 / (1.0 + np.exp(-solved.parameters))
     penalty = (
@@ -208,7 +238,7 @@ def fit_position(
         high=(relative * np.exp(_Z95 * np.minimum(errors, 10.0)))[order],
         position_views=np.bincount(cells.positions, cells.views, places.size)[order].astype(np.int64),
         position_clicks=np.bincount(cells.positions, cells.clicks, places.size)[order].astype(np.int64),
-        item_keys=things.keys,
+        item_keys=dict(zip(items if isinstance(items, dict) else ["item"], things.keys, strict=True)),
         attraction=attraction * curve[order[0]],
         item_views=cells.by_item(cells.views).astype(np.int64),
         item_clicks=item_clicks.astype(np.int64),

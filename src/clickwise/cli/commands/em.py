@@ -1,0 +1,204 @@
+"""`clickwise em`: four models of what a log hides."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from clickwise.cli.options import Data, Json, Panel, Report, Seed, option, shares
+from clickwise.cli.output import print_json, print_table, progress
+from clickwise.cli.reading import reading
+from clickwise.errors import InputError
+
+if TYPE_CHECKING:
+    from clickwise.em.results import Result
+
+PANEL = Panel.UNCOVER
+command = typer.Typer(
+    no_args_is_help=True, help="Find hidden groups, priors, position bias and late conversions."
+)
+
+Text = str | None
+Components = Annotated[Text, option("K|auto", "How many; auto chooses by BIC.")]
+Items = Annotated[Text, option("COLS", "Add up the rows of each item, named by these columns.")]
+Keep = Annotated[str, typer.Option(metavar="COLS", help="Columns to carry into the output.")]
+Iterations = Annotated[int, typer.Option(min=1, help="Give up after so many steps.")]
+Restarts = Annotated[int, typer.Option(min=1, help="Starting points to try.")]
+MOST_SHOWN = 30
+
+
+def outcomes(
+    trials: Annotated[Text, option("COL", "The count of views or tosses.")] = None,
+    successes: Annotated[Text, option("COL", "The count of clicks or heads.")] = None,
+    label: Annotated[Text, option("COL", "In place of counts: 0 or 1, where a row is one trial.")] = None,
+    positive: Annotated[Text, option("VALUE", "The label's value for a success.")] = None,
+) -> None:
+    """Declares the options; see `options.shares`."""
+
+
+@command.command()
+@shares(outcome=outcomes, read=reading)
+def coins(
+    data: Data,
+    outcome: dict[str, Any],
+    read: dict[str, Any],
+    components: Components = None,
+    weights: Annotated[
+        Text, option("equal|W,W", "Fix the coins' shares, which are otherwise learned.")
+    ] = None,
+    start: Annotated[Text, option("R,R", "Rates to start from, in place of restarts.")] = None,
+    trace: Annotated[bool, typer.Option("--trace", help="Take plain EM steps, and show each.")] = False,
+    known: Annotated[Text, option("COL", "Names the coin of some or all rows.")] = None,
+    item: Items = None,
+    output: Annotated[
+        Path | None, option("FILE", "Write each row's membership.", None, "-o", "--output")
+    ] = None,
+    keep: Keep = "*",
+    report: Report = None,
+    restarts: Restarts = 10,
+    max_iterations: Iterations = 1000,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Split rows of counts into groups that each have one rate (two, unless told)."""
+    from clickwise import em
+
+    _check(data, report, output)
+    with progress("Fitting") as update:
+        fit = em.coins(
+            data,
+            components=_components(components),
+            weights=weights if weights == "equal" else _numbers("--weights", weights),
+            start=_numbers("--start", start),
+            trace=trace,
+            known=known,
+            item=item,
+            keep=keep if output else None,
+            restarts=restarts,
+            max_iterations=max_iterations,
+            seed=seed,
+            progress=update,
+            **outcome,
+            **read,
+        )
+    _finish(fit, output, report, json)
+
+
+@command.command()
+@shares(outcome=outcomes, read=reading)
+def priors(
+    data: Data,
+    outcome: dict[str, Any],
+    read: dict[str, Any],
+    components: Components = None,
+    by: Annotated[Text, option("COL", "Also fit a prior for each of these categories.")] = None,
+    item: Items = None,
+    output: Annotated[
+        Path | None,
+        option("FILE", "Write each item's smoothed rate and 95% interval.", None, "-o", "--output"),
+    ] = None,
+    keep: Keep = "*",
+    report: Report = None,
+    restarts: Restarts = 10,
+    max_iterations: Iterations = 1000,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Learn how items' rates are spread (one beta, unless told), and smooth each rate by it."""
+    from clickwise import em
+
+    _check(data, report, output)
+    with progress("Fitting") as update:
+        fit = em.priors(
+            data,
+            components=_components(components or "1"),
+            by=by,
+            item=item,
+            keep=keep if output or report else None,
+            restarts=restarts,
+            max_iterations=max_iterations,
+            seed=seed,
+            progress=update,
+            **outcome,
+            **read,
+        )
+    _finish(fit, output, report, json)
+
+
+@command.command()
+@shares(outcome=outcomes, read=reading)
+def position(
+    data: Data,
+    outcome: dict[str, Any],
+    read: dict[str, Any],
+    item: Annotated[str, option("COLS", "What names an item, such as query,doc.")],
+    position: Annotated[str, typer.Option(metavar="COL", help="Where the item was shown.")] = "position",
+    prior: Annotated[Text, option("A,B", "The beta prior of attraction, which is otherwise learned.")] = None,
+    test: Annotated[Text, option("DATA", "Other rows, to score the fit on.")] = None,
+    output: Annotated[
+        Path | None, option("FILE", "Write each item's attraction.", None, "-o", "--output")
+    ] = None,
+    curve: Annotated[Path | None, option("FILE", "Write the curve, for train --examination.")] = None,
+    report: Report = None,
+    max_iterations: Iterations = 1000,
+    json: Json = False,
+) -> None:
+    """Part the effect of where an item was shown from its own appeal."""
+    from clickwise import em
+    from clickwise.em.results import write
+
+    _check([*data, *filter(None, [test])], report, output, curve)
+    with progress("Fitting") as update:
+        fit = em.position(
+            data,
+            item=item,
+            position=position,
+            prior=_numbers("--prior", prior),
+            test=test,
+            max_iterations=max_iterations,
+            progress=update,
+            **outcome,
+            **read,
+        )
+    if curve:
+        write(curve, fit.curve())
+    _finish(fit, output, report, json)
+
+
+def _components(text: Text) -> int | str | None:
+    return int(text) if text and text.isdecimal() else text
+
+
+def _numbers(flag: str, text: Text) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"{flag} takes numbers with commas between, such as 0.6,0.5; got {text!r}") from None
+
+
+def _check(data: list[str], report: Path | None, *outputs: Path | None) -> None:
+    from clickwise.em.tables import check_outputs
+
+    check_outputs(data, report, *outputs)
+    if report:
+        from clickwise.report.page import check_path
+
+        check_path(report)
+
+
+def _finish(fit: "Result", output: Path | None, report: Path | None, json: bool) -> None:
+    from clickwise.em.results import write
+    from clickwise.report.em_tables import sheets
+
+    if output:
+        write(output, fit.columns())
+    if report:
+        fit.report().save(report)
+    if str(output) == "-":
+        return
+    if json:
+        print_json(fit.summary())
+        return
+    for title, headings, rows in sheets(fit):
+        more = f" (the first {MOST_SHOWN} of {len(rows):,}; --json has all)" * (len(rows) > MOST_SHOWN)
+        print_table(title + more, headings, rows[:MOST_SHOWN])
