@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import io
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -23,7 +24,12 @@ from clickwise.jit import lean_kernel
 PADDING = 64
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
 NOT_UTF8 = "the text is not UTF-8; name its encoding, as in --encoding cp1252"
-_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2", b"\x04\x22\x4d\x18": "lz4"}
+_MAGIC = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "bz2": rb"BZh\d1AY",
+    "lz4": rb"\x04\x22\x4d\x18",
+}
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -163,7 +169,7 @@ class Input:
         raw = Path(self.path).open("rb", buffering=0) if self.rereadable else _Chunks(self._replay(peek))  # noqa: SIM115
         with io.BufferedReader(raw, _START) as file:
             start = file.peek(8)
-            codec = next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
+            codec = next((name for name, magic in _MAGIC.items() if re.match(magic, start)), None)
             stream = io.BufferedReader(_Chunks(self._inflate(file, codec)), _START) if codec else file
 
             def share() -> float | None:
@@ -206,8 +212,8 @@ class Input:
         if start.startswith(codecs.BOM_UTF8):
             stream.read(3)
             encoding = "utf-8"
-        if encoding == "utf-8" and b"\0" in start[:4]:
-            raise InputError(f"{self.name} is not UTF-8 text; give its --format, or --encoding utf-16-le")
+        if encoding == "utf-8" and b"\0" in start[:8]:
+            raise InputError(f"{self.name} is not UTF-8 text; unpack it, or give its --format or --encoding")
         lone_returns = b"\r" in start.partition(b"\n")[0].rstrip(b"\r")
         if encoding == "utf-8" and not lone_returns:
             return stream

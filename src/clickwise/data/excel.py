@@ -32,7 +32,9 @@ class Sheet(Part):
             with Path(file.seekable()).open("rb") as stream:
                 sheet = _choose(self.name, calamine.CalamineWorkbook.from_filelike(stream), request)
         except calamine.CalamineError as error:
-            raise InputError(f"{self.name} is cut short, locked or not a workbook ({error})") from None
+            raise InputError(
+                f"{self.name} cannot be read as a workbook; it may be cut short or locked ({error})"
+            ) from None
         self._rows = _cells(sheet)
         self._header = header = find_header(self.name, [_texts(row) for row in self._rows[:_SAMPLE]], request)
         self.columns = list(header.columns)

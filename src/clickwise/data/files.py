@@ -34,12 +34,11 @@ EXTENSIONS = {name: name for name in MODULES} | {
     **dict.fromkeys(["svm", "svmlight"], "libsvm"),
 }
 BAD_ROWS_SUFFIX = ".bad-rows.csv"
-# How a file starts, for those whose name does not say.
+# How binary files start, whatever they are called.
 _STARTS = {
-    "parquet": rb"PAR1",
-    "arrow": rb"ARROW1|\xff\xff\xff\xff",
+    "parquet": rb"PAR1[\0-\x1f]",
+    "arrow": rb"ARROW1\0|\xff{4}",
     "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-    "jsonl": rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"',
 }
 
 
@@ -120,8 +119,12 @@ def open_file(path: str, request: Request) -> Part:
     kind = EXTENSIONS.get(asked.lower().lstrip(".")) if asked else format_by_name(path)
     if asked and not kind:
         raise InputError(f"there is no format {asked!r}; {suggest(asked, MODULES)}")
-    if not kind:
+    if not asked and kind in (None, "csv", "tsv"):
         start = file.magic()
-        kind = next((name for name, pattern in _STARTS.items() if re.match(pattern, start)), None)
-        kind = kind or sparse_sniff.sniff(file.head()) or "csv"
+        kind = next((name for name, pattern in _STARTS.items() if re.match(pattern, start)), kind)
+    if not kind:
+        head = file.head()
+        kind = "jsonl" if re.match(rb'[\s\[]*\{\s*"', head) else sparse_sniff.sniff(head) or "csv"
+    if kind == "xlsx" and path.lower().endswith(".zip"):
+        raise InputError(f"{path} is a zip archive; unpack it, or pipe `unzip -p` to -")
     return importlib.import_module(f"clickwise.data.{MODULES[kind]}").open_part(file, request)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -170,7 +171,9 @@ def _arrays(name: str, cells: Any) -> Iterable[tuple[str, Any]]:
         return [(name, from_numpy(cells))]
     if hasattr(cells, "to_arrow"):
         return [(name, cells.to_arrow())]
-    if getattr(cells, "dtype", np.dtype(object)) != np.dtype(object):
+    kind = getattr(cells, "dtype", np.dtype(object))
+    # pandas' intervals (from `cut`) and periods mean what they print as, not what they are stored as.
+    if kind != np.dtype(object) and not re.search("interval|period", repr(kind)):
         try:
             return [(name, pa.array(cells, from_pandas=True))]
         except (pa.ArrowException, TypeError):  # mixed categories, sparse columns and the like

@@ -1,5 +1,6 @@
 """Find the header among the first rows of a sheet or a delimited file, and name the columns."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from clickwise.data.spelling import clean, is_number
 from clickwise.errors import InputError, notice
 
 MAX_TITLE_ROWS = 100
+_ID = re.compile(r"id|index|row|num|^n.?$|^.?$", re.IGNORECASE)
 Record = Sequence[str]
 
 
@@ -102,7 +104,8 @@ def _columns(file: str, record: Record, rows: Sequence[Record], skip: int) -> He
     first = cells(0)
     numbered = len(set(first)) == len(rows) and all(cell.isdigit() for cell in first)
     # R writes no header cell above its row numbers.
-    if numbered and len(rows) > 1 and all(len(row) == len(names) + 1 for row in rows) and cells(len(names)):
+    counted = first == [str(number + 1) for number in range(len(rows))] and not _ID.search(names[0])
+    if counted and len(rows) > 2 and all(len(row) == len(names) + 1 for row in rows) and cells(len(names)):
         names.insert(0, "")
     while names and not names[-1] and not cells(len(names) - 1):
         names.pop()

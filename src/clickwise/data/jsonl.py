@@ -174,6 +174,8 @@ def _document(file: Input) -> Part:
         raise InputError(f"{file.name}: {TOO_DEEP}") from None
     except ValueError as error:
         raise InputError(f"{file.name} is not valid JSON: {error}") from None
+    if rows and not any(isinstance(row, dict) for row in rows):
+        raise InputError(f"{file.name} holds no JSON objects; write each row as one, with its column names")
     return Dicts(rows, file.name)
 
 

@@ -14,7 +14,7 @@ from clickwise.data.options import MAX_CELLS, MAX_COLUMNS, MAX_NESTING
 from clickwise.data.spelling import number_text
 from clickwise.errors import InputError
 
-_LISTS = (list, tuple, set, frozenset, np.ndarray)
+_LISTS = (list, tuple, set, frozenset)
 _FLAT = {str, int, float, bool, type(None)}
 TOO_MANY_KEYS = "too many different keys; where the keys are really values, write them as a list"
 TOO_DEEP = f"values nest deeper than the limit of {MAX_NESTING} levels"
@@ -37,6 +37,8 @@ def flatten(row: Mapping[Any, Any]) -> dict[str, Any]:
 def _add(flat: dict[str, Any], name: str, value: Any, listed: bool, depth: int) -> None:
     if depth > MAX_NESTING:
         raise InputError(TOO_DEEP)
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if isinstance(value, Mapping):
         for key, item in value.items():
             _add(flat, f"{name}.{key}", item, listed, depth + 1)

@@ -120,7 +120,7 @@ def split_any(
             if (byte(opening) == _QUOTE) & (quotes > 0):
                 close = _closing_quote(opening, end, separator)
                 # `"Big" sale` is text. A quote with no partner on its line is a fault.
-                stray |= close < 0 and _count(opening, _next_break(opening, linefeed), np.int64(_QUOTE)) == 1
+                stray |= close < 0 and byte(_next_break(opening + 1, np.int64(_QUOTE))) == _LF
             stop = _next_break(max(opening, close), separator)
             fields += 1
             if close > 0:
@@ -131,7 +131,7 @@ def split_any(
                     breaks += byte(at) == _LF
                     put, at = put + 1, at + 1 + (byte(at) == _QUOTE)
             else:
-                filled = fields if stop > opening + (byte(opening) == _CR) else filled
+                filled = fields if stop > opening + (byte(opening) < _SPACE) else filled
                 for step in range(0, stop - at, 16):
                     copy16(at + step, put + step)
                 put += stop - at
