@@ -11,6 +11,7 @@ def train(data: Any, label: Any = None, **options: Any) -> Model:
 
     The keywords mirror the options of `clickwise train`: `ignore="id"`, `cross=["site:ad"]`, `l1=1`,
     `resume="old.cw"` and so on. The schema is inferred, and settings that are left out are tuned.
+    For data in memory, `label` and `weight` may be arrays in place of columns' names.
     `model.metrics` gives the progressive validation.
     """
     from clickwise.training.fit import fit

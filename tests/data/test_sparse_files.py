@@ -96,6 +96,7 @@ def test_what_scikit_learn_writes_comes_back(source):
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: ("\n \n" + text.replace("\n", " \n\n").rstrip()).encode(),
         lambda text: text.replace("é", "e\u0301").replace("ñ", "n\u0303").encode(),
+        lambda text: text.encode("utf-16"),
         lambda text: gzip.compress(text.encode()),
     ],
 )

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from clickwise.data.ahead import ahead
 from clickwise.data.arrays import from_numpy, from_texts
+from clickwise.data.attached import Attached, WithArrays
 from clickwise.data.bad_rows import BadRows
 from clickwise.data.batch import Batch, Fault
 from clickwise.data.files import list_files, open_file
@@ -43,10 +44,7 @@ def open_source(
     request = Request(options, [name for name in expect if name], fallback_names)
     paths: Any = [data] if isinstance(data, str | os.PathLike) else data
     if not (isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | os.PathLike)):
-        sparse = type(data).__module__.startswith("scipy.sparse")
-        part = importlib.import_module(f"clickwise.data.{'sparse_matrix' if sparse else 'frames'}").open_part(
-            data, request
-        )
+        part = _in_memory(data, request)
         return Source(part.name, [part], [{}], options)
     paths = [os.fspath(path) for path in paths]
     files, parts = list_files(paths), []
@@ -59,6 +57,13 @@ def open_source(
     if not any(part.columns for part in parts):
         raise InputError(f"{name} is empty")
     return Source(name, parts, [file.partition for file in files], options, [file.path for file in files])
+
+
+def _in_memory(data: Any, request: Request) -> Part:
+    if isinstance(data, WithArrays):
+        return Attached(_in_memory(data.data, request), data.arrays)
+    module = "sparse_matrix" if type(data).__module__.startswith("scipy.sparse") else "frames"
+    return importlib.import_module(f"clickwise.data.{module}").open_part(data, request)
 
 
 class _Task(NamedTuple):

@@ -1,6 +1,5 @@
 """Recognise VW and LIBSVM text by how it starts, since such files often have no telling extension."""
 
-import codecs
 import re
 
 _NUMBER = rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
@@ -14,7 +13,7 @@ _PAIR = re.compile(rb"qid:\S+|\d+:" + _NUMBER)
 
 def sniff(start: bytes) -> str | None:
     """The format that a file's first lines show: "vw", "libsvm", or None if it is neither."""
-    for line in start.removeprefix(codecs.BOM_UTF8).splitlines():
+    for line in start.splitlines():
         if _LABELLED_VW.match(line) or _UNLABELLED_VW.match(line.rstrip()):
             return "vw"
         # Most words must be pairs, not all: a damaged line is better refused by the right parser.

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from clickwise import storage
+from clickwise.data.attached import WithArrays, with_arrays
 from clickwise.data.options import ReadOptions
 from clickwise.data.source import Progress, Source, open_source
 from clickwise.errors import InputError, refuse_unknown
@@ -94,7 +95,7 @@ class Model:
         options = ReadOptions.take(reading)
         refuse_unknown(reading, ReadOptions)
         if isinstance(data, Mapping) and not all(
-            hasattr(v, "shape") or isinstance(v, list) for v in data.values()
+            isinstance(v, list) or (hasattr(v, "__array__") and not np.isscalar(v)) for v in data.values()
         ):
             data = [data]
         return open_source(
@@ -104,6 +105,10 @@ class Model:
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
         """Each row's probability. A bad row that is skipped gets NaN."""
         return self._each(data, reading, lambda rows: probabilities(self.learner.margins(rows)))
+
+    def margins(self, data: Any, **reading: Any) -> np.ndarray:
+        """Each row's log-odds."""
+        return self._each(data, reading, lambda rows: self.learner.margins(rows))
 
     def uncertainty(self, data: Any, **reading: Any) -> np.ndarray:
         """For each row, a bound on how far one more example could move its log-odds. Higher is less sure."""
@@ -116,21 +121,26 @@ class Model:
             )
             return np.concatenate([np.empty(0), *found])
 
-    def learn(self, data: Any, *, label: str | None = None, **reading: Any) -> np.ndarray:
+    def learn(self, data: Any, *, label: Any = None, weight: Any = None, **reading: Any) -> np.ndarray:
         """Learn the rows in order, and return each one's probability from before its update.
 
-        Bad input changes nothing. `label` names the label's column, if that is not the model's own.
+        Bad input changes nothing. `label` and `weight` are arrays, or name columns other than the model's own.
         """
         with self.lock:
-            roles = self.schema.roles
-            if label is not None:
-                self.contents.schema = replace(self.schema, roles=roles.labelled(label))
+            roles, given = self.schema.roles, {"label": label, "weight": weight}
+            data = with_arrays(data, given)
+            now = roles if label is None else roles.labelled(given["label"])
+            if (now := replace(now, weight=given["weight"] or roles.weight)) != roles:
+                self.contents.schema = replace(self.schema, roles=now)
             try:
                 source = self.open(data, reading, outcomes=True)
                 if not (self.schema.roles.label or roles.trials):
                     fixed = Layout().schema(source)  # VW and LIBSVM name their own; anything else is refused
                     self.contents.schema = replace(self.schema, roles=fixed.roles, left_out=fixed.left_out)
-                return learn_all_or_nothing(self.contents, pieces.to_learn(source, self.encoder))
+                predicted = learn_all_or_nothing(self.contents, pieces.to_learn(source, self.encoder))
+                if now != roles and (roles.label or roles.trials) and isinstance(data, WithArrays):
+                    self.contents.schema = replace(self.schema, roles=roles)  # arrays serve this call alone
+                return predicted
             except BaseException:
                 self.contents.schema = replace(self.schema, roles=roles)
                 raise

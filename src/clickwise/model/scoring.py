@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from clickwise.data.attached import with_arrays
 from clickwise.data.options import ReadOptions
 from clickwise.data.source import Progress, Source, open_source
 from clickwise.errors import InputError, notice, refuse_unknown
@@ -72,6 +73,7 @@ def labelled(model: "Model", data: Any, options: dict[str, Any]) -> tuple[Source
 
     `options` are the reading ones, `sampled_at`, and those that name other columns for the outcome and weight.
     """
+    data = with_arrays(data, options)
     reading, sampled_at = (
         ReadOptions.take(options),
         Settings(sampled_at=options.pop("sampled_at", 1)).sampled_at,

@@ -5,6 +5,7 @@ import copy
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
+from clickwise.data.attached import with_arrays
 from clickwise.data.options import ReadOptions
 from clickwise.data.source import Progress, Source, open_source
 from clickwise.errors import InputError, notice, refuse_unknown
@@ -33,6 +34,7 @@ def fit(
 ) -> Run:
     """`options` are the keywords of `cw.train`."""
     options = dict(options)
+    data = with_arrays(data, options)
     resume, reading = options.pop("resume", None), ReadOptions.take(options)
     layout, given = Layout.take(options), Settings.given(options)
     refuse_unknown(options, ReadOptions, Layout, Settings)
