@@ -1,0 +1,62 @@
+"""From probabilities to a choice. A draw depends on its seed and number alone, so any can be repeated."""
+
+import hashlib
+import math
+import operator
+import secrets
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clickwise.errors import InputError
+from clickwise.features.keys import mix
+from clickwise.jit import inline
+
+
+class Choice(NamedTuple):
+    """An arm, and the probability that it was drawn with."""
+
+    arm: Any
+    probability: float
+
+
+def checked_seed(seed: int | None) -> int:
+    """The seed as kernels take it. None is a fresh one."""
+    if seed is None:
+        return secrets.randbits(63)
+    if not hasattr(seed, "__index__") or seed < 0:
+        raise InputError(f"the seed must be a whole number, 0 or more; got {seed!r}")
+    return operator.index(seed) % 2**63
+
+
+def event_seed(seed: int, event_id: Any) -> int:
+    """The seed of one event's draws, the same in every process."""
+    text = str(event_id).encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8, key=seed.to_bytes(8)).digest()) >> 1
+
+
+@inline
+def uniform(seed: int, number: int) -> float:
+    """Value `number` of a SplitMix64 stream (Steele, Lea and Flood 2014), in [0, 1)."""
+    bits = mix(mix(np.uint64(seed)) + np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15))
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
+@inline
+def normal(seed: int, number: int) -> float:
+    """A standard normal value, made of the stream's values 2 · number and the next."""
+    radius = math.sqrt(-2 * math.log(1 - uniform(seed, 2 * number)))
+    return radius * math.cos(2 * math.pi * uniform(seed, 2 * number + 1))
+
+
+@inline
+def draw(shares: np.ndarray, u: float) -> int:
+    """The index that `u` falls on. One with no share is never drawn, whatever the rounding."""
+    chosen = 0
+    for i in range(len(shares)):
+        if shares[i] > 0:
+            chosen = i
+            u -= shares[i]
+            if u < 0:
+                break
+    return chosen
