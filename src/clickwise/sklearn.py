@@ -68,7 +68,7 @@ class ClickClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn a new model from rows of two classes."""
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         data, y = self._data(X, reset=True), _targets(y)
         self.classes_ = _two_classes(y)
         self.model_ = train(data, **self._outcomes(y, sample_weight), **self._options())
