@@ -138,6 +138,10 @@ def test_files_without_a_header(write):
         read(path, names="a,b,c")
     assert cells(read(path, names="click,site"), "site") == ["news", "shop"]
     assert len(open_source(path, expect=["site"], fallback_names=["click", "site"]).read()) == 2
+    unlabelled = open_source(
+        write("7,a\n", "new.csv"), expect=["n", "site"], fallback_names=["y", "n", "site"]
+    )
+    assert cells(unlabelled.read(), "site") == ["a"]
     assert len(read(write("y,x\n1,news\n0,shop\n"), names="click,site")) == 2
 
 

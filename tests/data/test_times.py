@@ -3,9 +3,10 @@ import datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reading import read
+from reading import read, small_blocks
 
-from clickwise.data.times import detect_style, parse_duration, parse_moment
+from clickwise.data.source import open_source
+from clickwise.data.times import SPELLED, detect_style, parse_duration, parse_moment
 from clickwise.errors import InputError
 
 SPELLINGS = [
@@ -73,6 +74,14 @@ def test_day_or_month_is_not_guessed():
     assert seconds(["01/02/1970"], day_first=True) == [31 * 86400]
     assert seconds(["01/02/1970"], day_first=False) == [86400]
     assert seconds(["01/02/1970", "01/13/1970"]) == [86400, 12 * 86400]
+
+
+def test_a_file_shows_an_order_that_the_model_never_saw(write):
+    source = open_source(write("date\n13/01/1970\n" + "02/01/1970\n" * 5))
+    with small_blocks(24):
+        assert [t for ts in source.stream(lambda b: b.times("date", SPELLED)) for t in ts] == [12 * 86400] + [
+            86400
+        ] * 5
 
 
 def test_a_damaged_time_is_named():

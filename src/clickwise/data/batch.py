@@ -213,7 +213,9 @@ class Batch:
     def _fault(self, row: int, column: str | None, cause: str) -> Fault:
         place = self.locate(row)
         if not self.options.skip_bad_rows:
-            raise InputError(f"{Fault(place, column, cause)}. --skip-bad-rows leaves such rows out")
+            # Where an option would read the row, skipping it is poor advice.
+            advice = "" if " --" in cause else ". --skip-bad-rows leaves such rows out"
+            raise InputError(f"{Fault(place, column, cause)}{advice}")
         if place.text is None:
             place = place._replace(text=lambda: str({n: c[row].as_py() for n, c in self.columns.items()}))
         return Fault(place, column, cause)

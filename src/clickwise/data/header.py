@@ -56,6 +56,9 @@ def find_header(file: str, records: Sequence[Record], request: Request) -> Heade
     counted = [cell.strip() for cell in record if cell.strip()]
     if not merit(at)[1] and counted != [str(index) for index in range(max(len(counted), 3))]:
         fallback, numbers = request.fallback_names, _numbers(record)
+        used = [name for name in fallback if name in request.expect]
+        if len(used) == len(record) == len(fallback) - 1:  # rows to predict, which lack only the label
+            fallback = used
         if fallback and reach(record) <= len(fallback) <= len(record) and not _heads(record, rows):
             return _named(file, records, filled, fallback)
         if (

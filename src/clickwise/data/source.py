@@ -263,7 +263,7 @@ class Source:
         """The proposal of the earliest batch to make one, however the threads run."""
         if topic not in self._agreed:
             wait_turn()
-        return self._agreed.setdefault(topic, proposal)
+        return self._agreed.get(topic) if proposal is None else self._agreed.setdefault(topic, proposal)
 
 
 def _no_wait() -> None:

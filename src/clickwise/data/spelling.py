@@ -23,15 +23,18 @@ _GROUPED = {
 _LOOKALIKES = str.maketrans("\xa0\u202f\u2009\u2212\u2013\u2019", "   --'")
 _LOOKALIKES |= {0xFEE0 + code: code for code in b"0123456789+-.,%$"}  # their full-width forms
 _BLANKS = "".join(map(chr, range(33)))  # as `cells.trimmed` has them
-_NO_BREAK = str.maketrans("\xa0\u202f", "  ")
+_NO_BREAK = str.maketrans("\xa0\u2007\u202f", "   ")
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+", re.ASCII)
+
+
+def normalised(text: str) -> str:
+    """Same text, same key: accents composed, and no-break spaces as spaces."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_NO_BREAK)
 
 
 def clean(text: str) -> str | None:
     """A cell as an id: trimmed, composed, 123.0 as 123, TRUE as true; None if missing."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).translate(_NO_BREAK)
-    text = text.strip(_BLANKS)
+    text = normalised(text).strip(_BLANKS)
     if not text or text.lower() in MISSING_WORDS:
         return None
     if text.lower() in ("true", "false"):

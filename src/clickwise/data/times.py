@@ -195,7 +195,18 @@ def read_times(batch: "Batch", name: str, style: int) -> np.ndarray:
     """A column in seconds: NaN if missing, infinite if unreadable. The user's word on day or month wins."""
     if batch.options.day_first is not None and style <= MONTH_FIRST:
         style = DAY_FIRST if batch.options.day_first else MONTH_FIRST
-    return _seconds(batch.column(name), style)
+    column = batch.column(name)
+    seconds = _seconds(column, style)
+    if style not in (DAY_FIRST, MONTH_FIRST) and np.isinf(seconds).any():
+        # The model never saw dates such as 01/02/2024, but this file may show their order by itself.
+        readings = {order: _seconds(column, order) for order in (DAY_FIRST, MONTH_FIRST)}
+        day, month = (np.isfinite(reading).sum() for reading in readings.values())
+        shown = None if day == month else DAY_FIRST if day > month else MONTH_FIRST
+        if order := batch.agree(("order", name, batch.part), shown):
+            return (
+                readings[order] if style == SPELLED else np.where(np.isinf(seconds), readings[order], seconds)
+            )
+    return seconds
 
 
 def why_no_time(cell: Any) -> str:

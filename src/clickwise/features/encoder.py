@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from clickwise.data.batch import Batch
+from clickwise.data.spelling import normalised
 from clickwise.data.values import texts
 from clickwise.features import bags, crosses, scalars
 from clickwise.features.assemble import assemble
-from clickwise.features.keys import BIN, HOUR, ID, NEEDS_NORMALISING, WEEKDAY, normalised
+from clickwise.features.keys import BIN, HOUR, ID, NEEDS_NORMALISING, WEEKDAY
 from clickwise.features.rows import NO_FLOATS, Rows
 from clickwise.features.schema import BAGS, Column, Schema
 from clickwise.features.targets import targets

@@ -5,7 +5,6 @@ Saved models hold these keys, so a change here is a change of file format. `salt
 
 import functools
 import hashlib
-import unicodedata
 
 import numpy as np
 
@@ -26,16 +25,10 @@ HUGE = 2.0**31  # a real value this large would freeze its weight, so it becomes
 _HIGH_BITS, _DIGIT_ZERO = U(0x8080808080808080), U(0x3030303030303030)
 _MISSING, _FLOAT, _HUGE = U(0xFF01), U(0xFF02), U(0xFF03)  # 0xFF is in no UTF-8 text
 _BLANK = np.array([0.0, np.nan])  # looked up, because gaps come at random and a branch would miss
-_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ")
 _TRUE, _FALSE = pack("true"), pack("false")
 _ZERO, _MINUS, _DOT, _N, _T, _F = b"0-.ntf"
 # First bytes of the characters that normalising never changes: accented Latin, Cyrillic and Chinese.
 _STABLE = np.isin(np.arange(256), [*range(0xC0), *range(0xC3, 0xCC), 0xD0, 0xD1, *range(0xE4, 0xEA)])
-
-
-def normalised(text: str) -> str:
-    """Same text, same key: accents composed, and no-break spaces as spaces."""
-    return unicodedata.normalize("NFC", text).translate(_SPACES)
 
 
 @functools.lru_cache(1 << 15)

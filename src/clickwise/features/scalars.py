@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickwise.data.arrays import from_texts, take
+from clickwise.data.spelling import normalised
 from clickwise.data.values import distinct, texts
 from clickwise.features import keys
 from clickwise.features.keys import BIN, EDGES, NAME, NEEDS_READING, U
@@ -71,7 +72,7 @@ def keys_of(cells: pa.Array | np.ndarray, name: str, part: int) -> np.ndarray:
     if not isinstance(cells, np.ndarray) and cells.type.id not in READABLE:
         cells = texts(cells)
     if encode([describe(cells)], how, out)[0] & keys.NEEDS_NORMALISING:
-        cells = rewritten(cells, keys.normalised)
+        cells = rewritten(cells, normalised)
         encode([describe(cells)], how, out)
     return out[:, 0]
 

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from clickwise.data import spelling
 from clickwise.data.cells import byte, is_missing, trimmed
 from clickwise.data.times import number_time, parse_time
 from clickwise.features import crosses, keys, scalars, words
@@ -55,7 +56,7 @@ class Packer:
         ]
         sizes = len(encoder.scalars), len(encoder.schema.columns)
         self.plan = (np.array(steps, np.int64).reshape(-1, 4), how.edges, encoder.crosses, *sizes)
-        self._cleaners = [words.simplified if part == WORDS else keys.normalised for *_, part in features]
+        self._cleaners = [words.simplified if part == WORDS else spelling.normalised for *_, part in features]
 
     def pack(self, values: Any, normalised: bool) -> bytes:
         """The values in the order of `names`, their text put right if the kernel has asked for that."""
