@@ -1,11 +1,16 @@
 import time
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from reading import cells, read, small_blocks
 
+from clickwise.data.batch import Batch
 from clickwise.data.options import ReadOptions
 from clickwise.data.source import open_source
+from clickwise.data.spelling import clean
 from clickwise.errors import InputError
 
 
@@ -81,6 +86,17 @@ def test_what_is_no_count(value):
 def test_texts():
     batch = column(123, "123", 123.0, " 123.0", "0123", "info", "nancy", "a\xa0b", "null")
     assert cells(batch, "x") == ["123"] * 4 + ["0123", "info", "nancy", "a b", None]
+
+
+@given(
+    st.lists(
+        st.none() | st.text(" 01.-aNe\u0301\xa0", max_size=6) | st.sampled_from(["True", "#REF!"]), min_size=2
+    )
+)
+def test_the_quick_path_of_texts_agrees_with_clean(values):
+    for array in (pa.array(values, pa.string()), pa.array(values, pa.string()).dictionary_encode()):
+        batch = Batch({"x": array}, len(array)).slice(1, len(array))
+        assert cells(batch, "x") == [clean(value or "") for value in values[1:]]
 
 
 def test_slices_keep_their_places_and_marks():

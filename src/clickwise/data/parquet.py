@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clickwise.data.ahead import workers
 from clickwise.data.arrow import batch_rows, flat_columns, flat_names
 from clickwise.data.batch import Batch, located
 from clickwise.data.blocks import Input
@@ -39,7 +40,9 @@ class Parquet(Part):
                 buffer_size=1 << 16,
                 page_checksum_verification=True,
             ) as parquet:
-                for batch in parquet.iter_batches(batch_rows(len(fields)), columns=fields, use_threads=False):
+                for batch in parquet.iter_batches(
+                    batch_rows(len(fields)), columns=fields, use_threads=workers() > 2
+                ):
                     load = functools.partial(self._load, batch, done + 1)
                     done += len(batch)
                     yield Piece(

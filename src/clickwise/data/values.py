@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from clickwise.data.arrays import from_numpy, from_texts, nulls_of, take, text_of, values_of
-from clickwise.data.cells import is_missing, parse_number, trimmed
+from clickwise.data.cells import byte, folded, is_missing, pack, parse_number, trimmed
 from clickwise.data.spelling import EITHER, clean, number_text, read_number
 from clickwise.jit import lean_kernel, peek
 
 # Neither a number nor missing. Infinity is refused everywhere, so it is free to mean that.
 UNREADABLE = np.inf
+_TRUE, _FALSE = pack("true"), pack("false")
 _SWAP = bytes.maketrans(b".,", b",.")
 _HIDE = bytes.maketrans(b".", b",")
 
@@ -75,8 +76,19 @@ def texts(array: pa.Array) -> pa.Array:
         return array.cast(pa.string())
     if pa.types.is_nested(array.type):
         return from_texts([None if cell is None else str(cell) for cell in array.to_pylist()])
-    cells, codes = distinct(array)
-    return from_texts([cell_text(cell) for cell in cells]).take(from_numpy(codes))
+    if pa.types.is_dictionary(array.type):
+        return texts(array.dictionary).take(array.indices)
+    if array.type != pa.string():
+        cells, codes = distinct(array)
+        return from_texts([cell_text(cell) for cell in cells]).take(from_numpy(codes))
+    untidy = np.empty(len(array), bool)
+    _find_untidy(*text_of(array), untidy)
+    if not untidy.any():
+        return array
+    rows = np.arange(len(array))
+    cells, codes = distinct(take(array, rows[untidy]))
+    rows[untidy] = len(array) + codes
+    return take(pa.concat_arrays([array, from_texts([cell_text(cell) for cell in cells])]), rows)
 
 
 def cell_text(cell: Any) -> str | None:
@@ -92,3 +104,18 @@ def _parse_numbers(text: int, offsets: int, out: np.ndarray) -> None:
         start, end = trimmed(text + peek(at, np.int32), text + peek(at + 4, np.int32))
         value = parse_number(start, end)
         out[row] = UNREADABLE if value != value and not is_missing(start, end) else value
+
+
+@lean_kernel
+def _find_untidy(text: int, offsets: int, out: np.ndarray) -> None:
+    """Mark the cells that `clean` might change."""
+    for row in range(len(out)):
+        start, end = text + peek(offsets + 4 * row, np.int32), text + peek(offsets + 4 * row + 4, np.int32)
+        word, bits, dotted = folded(start, end), 0, False
+        for at in range(start, end):
+            bits, dotted = bits | byte(at), dotted | (byte(at) == 46)
+        out[row] = (
+            is_missing(start, end)
+            or (bits > 127) | (byte(start) <= 32) | (byte(end - 1) <= 32) | (dotted & (byte(end - 1) == 48))
+            or (word == _TRUE) | (word == _FALSE)
+        )
