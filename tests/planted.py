@@ -50,3 +50,25 @@ def hidden_loss(small="NZ", rows=200_000):
     }
     columns = {"site": zipf(random, 3000, rows), "country": country}
     return break_down(scores, labels, columns, times=1.7e9 + np.arange(rows))
+
+
+def shop_log(rows=40_000, seed=0):
+    """A log in which "banner" matters only in NZ, a country with 2% of the rows, and "noise" nowhere."""
+    random = np.random.default_rng(seed)
+    country = random.choice(["US", "IN", "DE", "NZ"], rows, p=[0.5, 0.3, 0.18, 0.02])
+    site, device, banner = zipf(random, 40, rows), random.integers(0, 3, rows), random.integers(0, 2, rows)
+    price = random.lognormal(3, 1, rows).round(2)
+    margin = -1.5 + np.sin(site) + 0.7 * np.cos(site * (device + 1)) - 0.3 * (np.log(price) - 3)
+    margin += np.where(country == "NZ", 3 * banner - 1.5, 0)
+    return pd.DataFrame(
+        {
+            "click": (random.random(rows) < sigmoid(margin)).astype(int),
+            "when": pd.Timestamp("2024-03-04") + pd.to_timedelta(np.arange(rows) * 3, "s"),
+            "country": country,
+            "site": [f"s{each}" for each in site],
+            "device": np.array(["phone", "laptop", "tablet"])[device],
+            "banner": np.where(country == "NZ", np.array(["small", "large"])[banner], "none"),
+            "price": price,
+            "noise": random.choice(list("abcd"), rows),
+        }
+    )

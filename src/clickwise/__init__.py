@@ -12,6 +12,9 @@ __all__ = ["InputError"]
 _HOMES = {
     "Bandit": "bandits.bandit",
     "Model": "model.model",
+    "SignalIndex": "training.signal_index",
+    "check_signals": "training.signal_tests",
+    "compare": "training.compare",
     "load": "api",
     "train": "api",
 }

@@ -4,20 +4,23 @@ import pytest
 from browsing import LAPTOP, PHONE
 from planted import hidden_loss
 
-from clickwise.report.comparison import comparison_page
+from clickwise.features.schema import Schema
+from clickwise.learners.settings import Settings
+from clickwise.training.compare import Comparison
 
 ODD = "</script><b>"
 
 
 @pytest.fixture(scope="module")
 def findings():
-    return hidden_loss(ODD)
+    facts = {"source": "log.csv", "progressive": True, "doubt": None}
+    return Comparison(**vars(hidden_loss(ODD)), **facts, schemas=[Schema()] * 3, settings=[Settings()] * 3)
 
 
 @pytest.fixture(scope="module")
 def report(findings, tmp_path_factory):
     path = tmp_path_factory.mktemp("grid") / "report.html"
-    comparison_page(findings, "Variants", "Scored.").save(path)
+    findings.page.save(path)
     return path
 
 
@@ -84,5 +87,5 @@ def test_hover_gives_counts_and_the_interval(open_page, report, findings):
 
 
 def test_the_grid_saves_as_a_picture(findings, tmp_path):
-    comparison_page(findings, "", "").charts["Change in log loss by slice"].save(tmp_path / "grid.svg")
+    findings.page.charts["Change in log loss by slice"].save(tmp_path / "grid.svg")
     assert "by country" in (tmp_path / "grid.svg").read_text()

@@ -24,12 +24,20 @@ Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files or fol
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the tables.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page that opens offline.")]
+Slice = Annotated[
+    str | None, typer.Option(metavar="COLS", help="Columns to slice the report by; else a few are chosen.")
+]
 Seed = Annotated[int, typer.Option(min=0, help="Seed of every random choice.")]
 
 
 def option(metavar: str, text: str, panel: str | None = None, *names: str) -> Any:
     """A typer option, briefly."""
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+def files_of(given: list[str] | None) -> list[str]:
+    """The files of an option that may be repeated, and may list several with commas."""
+    return [file for text in given or () for file in ([text] if Path(text).exists() else text.split(","))]
 
 
 def shares(**groups: Callable[..., None]) -> Callable[[Callable[..., None]], Callable[..., None]]:

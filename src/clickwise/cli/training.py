@@ -12,7 +12,10 @@ OUTCOME, COLUMNS, LEARNING, MEMORY = (
     "Learning",
     "Memory",
 )
+REGISTRY = "Signal registry"
 Text = str | None
+Platform = Annotated[Text, option("NAME", "Where the model is served.", REGISTRY)]
+Domain = Annotated[Text, option("NAME", "What the model is for.", REGISTRY)]
 SampledAt = Annotated[float | None, option("R", "The data kept only this share of its negatives.", OUTCOME)]
 
 
@@ -87,5 +90,15 @@ def learning(
         int | None, option("BITS", "Of the stored state: 16, 32 (default) or 64.", MEMORY)
     ] = None,
     max_memory: Annotated[Text, option("SIZE", "A bound on the table, such as 2GB.", MEMORY)] = None,
+) -> None:
+    """Declares the options; see `options.shares`."""
+
+
+def registry(
+    signals: Annotated[
+        Text, option("FILE", "Use only the signals that this registry allows.", REGISTRY)
+    ] = None,
+    platform: Platform = None,
+    domain: Domain = None,
 ) -> None:
     """Declares the options; see `options.shares`."""

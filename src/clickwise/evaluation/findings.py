@@ -28,6 +28,10 @@ class Cell(NamedTuple):
     def place(self) -> str:
         return f"{self.column}={self.slice}"
 
+    @property
+    def interval(self) -> str:
+        return f"{percent(self.low)} to {percent(self.high)}"
+
 
 class Reliability(NamedTuple):
     """Rows grouped by their predictions: each group's mean prediction, and its rate with a 95% interval."""
@@ -118,7 +122,7 @@ class Findings:
         control, *others = self.overall()
         won = self.winner != control.variant
         best = min((cell for cell in others if cell.verdict == "better" or not won), key=lambda c: c.value)
-        change = f"{percent(best.change)} (95% interval {percent(best.low)} to {percent(best.high)})"
+        change = f"{percent(best.change)} (95% interval {best.interval})"
         if won:
             text = f"“{best.variant}” won: log loss {change} against “{control.variant}”."
         elif all(cell.verdict == "worse" for cell in others):
@@ -136,6 +140,30 @@ class Findings:
             worst = losses[0]
             text += f" “{worst.variant}” hides a loss in {worst.place} ({percent(worst.change)})."
         return text
+
+    def ranked(self) -> list[int]:
+        """The variants other than the control, best first."""
+        return (1 + np.argsort(self.total.measures["log_loss"].value[1:, 0], kind="stable")).tolist()
+
+    def totals_table(self) -> tuple[list[str], list[list[Any]]]:
+        """Headings and rows: the control, then the others, best first."""
+        rows = [
+            [
+                cell.variant,
+                f"{summary.log_loss:.5f}",
+                *([percent(cell.change), cell.interval, cell.verdict] if v else ["", "", "control"]),
+                None if summary.auc is None else f"{summary.auc:.4f}",
+                f"{summary.squared_error:.5f}",
+                f"{summary.predicted_rate / summary.observed_rate:.3f}" if summary.positives else None,
+            ]
+            for v, (cell, summary) in enumerate(zip(self.overall(), self.summaries.values(), strict=True))
+        ]
+        headings = ["Variant", "Log loss", "Change", "95% interval", "Verdict", "AUC", "Squared error"]
+        return [*headings, "Predicted / observed"], [rows[v] for v in [0, *self.ranked()]]
+
+    def losses_table(self) -> tuple[list[str], list[list[Any]]]:
+        rows = [[c.variant, c.place, c.rows, percent(c.change), c.interval] for c in self.losses()]
+        return ["Variant", "Slice", "Rows", "Log loss", "95% interval"], rows
 
     def as_dict(self) -> dict[str, Any]:
         """The totals and the hidden losses, for JSON."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from clickwise.evaluation import metrics
 from clickwise.evaluation.metrics import EPSILON, row_loss, row_squared_error, score_bin
-from clickwise.jit import lean_kernel
+from clickwise.jit import inline, lean_kernel
 
 # A slot's numbers: these four, then each of the seven below for every variant.
 ROWS, WEIGHT, POSITIVES, WEIGHT_SQUARES = range(4)
@@ -22,6 +22,8 @@ STATISTICS = 7
 # Slices get a coarser histogram than the total does: 8 bins to a doubling, for odds of 2^-22 to 2^10.
 BINS, BIN_WIDTH = 256, np.log(2) / 8
 _SHIFT, _FIRST = metrics.BITS - 3, (-22 - metrics.LOWEST_OCTAVE) * 8
+_BLOCK = 64
+U = np.uint64
 
 
 class Tally(NamedTuple):
@@ -36,8 +38,9 @@ class Tally(NamedTuple):
 
     def add(self, slots: np.ndarray, p: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
         """Add row i, which variant v scored `p[v, i]`, to each of `slots[:, i]`. Weights may be empty."""
-        scratch = np.empty(self.sums.shape[1]), np.empty(len(p), np.uint32)
-        _add(self.sums, self.histogram, slots, p, labels, weights, *scratch)
+        y, w = labels.astype(float), weights.astype(float) if len(weights) else np.ones(len(labels))
+        scratch = np.empty((_BLOCK, self.sums.shape[1])), np.empty((len(p), _BLOCK), np.uint32)
+        _add(self.sums, self.histogram.reshape(-1), slots, p, y, w, *scratch)
 
     def part(self, start: int, stop: int) -> "Tally":
         """Some slots, sharing this tally's memory."""
@@ -64,42 +67,62 @@ class Tally(NamedTuple):
         return self.sums[:, SHARED + which * variants :][:, :variants].T
 
 
+@inline
+def _describe(
+    p: np.ndarray, control: np.ndarray, y: np.ndarray, w: np.ndarray, v: int, out: np.ndarray
+) -> None:
+    """Write one variant's numbers for a block of rows, the control's being there already."""
+    step = U((out.shape[1] - SHARED) // STATISTICS)
+    first, at = U(SHARED), U(SHARED + v)
+    for i in range(len(p)):
+        loss, squared = w[i] * row_loss(p[i], y[i]), w[i] * row_squared_error(p[i], y[i])
+        out[i, at + U(PREDICTED) * step] = w[i] * p[i]
+        out[i, at + U(LOSS) * step], out[i, at + U(SQUARED) * step] = loss, squared
+        out[i, at + U(LOSS_SPREAD) * step] = (loss - out[i, first + U(LOSS) * step]) ** 2
+        out[i, at + U(SQUARED_SPREAD) * step] = (squared - out[i, first + U(SQUARED) * step]) ** 2
+        # If neither is better, the truth lies between them. Log odds are taken to first order.
+        middle, gap = (p[i] + control[i]) / 2, (w[i] * (p[i] - control[i])) ** 2
+        variance = max(middle * (1.0 - middle), EPSILON)
+        out[i, at + U(LOSS_LUCK) * step] = gap / variance
+        out[i, at + U(SQUARED_LUCK) * step] = 4.0 * gap * variance
+
+
 @lean_kernel
 def _add(
     sums: np.ndarray,
     histogram: np.ndarray,
     slots: np.ndarray,
-    probabilities: np.ndarray,
+    p: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
-    row: np.ndarray,
-    bins: np.ndarray,
+    numbers: np.ndarray,
+    places: np.ndarray,
 ) -> None:
-    variants = len(bins)
-    for i in range(len(labels)):
-        y, w = np.float64(labels[i]), np.float64(weights[i]) if len(weights) else np.float64(1.0)
-        row[ROWS], row[WEIGHT], row[POSITIVES], row[WEIGHT_SQUARES] = 1.0, w, w * y, w * w
-        control = probabilities[0, i]
+    """In blocks of rows, so that each loop is short and free of branches, and cache misses overlap."""
+    variants = len(p)
+    half = U(BINS * variants)
+    for start in range(0, len(labels), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        y, w = labels[block], weights[block]
+        for i in range(len(y)):
+            numbers[i, ROWS], numbers[i, WEIGHT] = 1.0, w[i]
+            numbers[i, POSITIVES], numbers[i, WEIGHT_SQUARES] = w[i] * y[i], w[i] * w[i]
         for v in range(variants):
-            p, at = probabilities[v, i], SHARED + v
-            loss, squared = w * row_loss(p, y), w * row_squared_error(p, y)
-            row[at + PREDICTED * variants] = w * p
-            row[at + LOSS * variants], row[at + SQUARED * variants] = loss, squared
-            row[at + LOSS_SPREAD * variants] = (loss - row[SHARED + LOSS * variants]) ** 2
-            row[at + SQUARED_SPREAD * variants] = (squared - row[SHARED + SQUARED * variants]) ** 2
-            # If neither is better, the truth lies between them. Log odds are taken to first order.
-            middle, gap = (p + control) / 2, (w * (p - control)) ** 2
-            variance = max(middle * (1.0 - middle), EPSILON)
-            row[at + LOSS_LUCK * variants] = gap / variance
-            row[at + SQUARED_LUCK * variants] = 4.0 * gap * variance
-            bins[v] = min(max((score_bin(p) >> _SHIFT) - _FIRST, 0), BINS - 1)
+            scores = p[v, block]
+            _describe(scores, p[0, block], y, w, v, numbers)
+            for i in range(len(y)):
+                places[v, i] = min(max((score_bin(scores[i]) >> _SHIFT) - _FIRST, 0), BINS - 1) * variants + v
         for slicing in range(len(slots)):
-            slot = np.uint64(slots[slicing, i])
-            for k in range(len(row)):
-                sums[slot, k] += row[k]
-            if y < 1.0:
+            slot = slots[slicing, block]
+            for i in range(len(y)):
+                target, source = sums[U(slot[i])], numbers[i]
+                for k in range(len(target)):
+                    target[k] += source[k]
+            for i in range(len(y)):
+                label = U(y[i] == 1.0)
+                at, share = (U(2 * slot[i]) + label) * half, 1.0 - y[i] + label
                 for v in range(variants):
-                    histogram[slot, 0, bins[v], v] += w * (1.0 - y)
-            if y > 0.0:
-                for v in range(variants):
-                    histogram[slot, 1, bins[v], v] += w * y
+                    histogram[at + places[v, i]] += w[i] * share
+                if share < 1.0:  # a row of counts has both labels
+                    for v in range(variants):
+                        histogram[at + half + places[v, i]] += w[i] * y[i]

@@ -7,7 +7,9 @@ from typing import Any
 from clickwise.data.options import column_list
 from clickwise.data.source import Source
 from clickwise.errors import InputError
-from clickwise.features.schema import Kind, Roles, Schema, matching
+from clickwise.features.schema import Kind, Roles, Schema, crossed_names, matching
+from clickwise.features.signals import Policy
+from clickwise.storage import PathLike
 
 Columns = str | Sequence[str]
 KINDS: dict[str, Kind] = {"categorical": "category", "numeric": "number", "text": "text", "real": "real"}
@@ -33,6 +35,9 @@ class Layout:
     real: Columns = ()
     allow: Columns = ()  # kept, though they look unique or seem to give the label away
     cross: Columns = ()
+    signals: PathLike | Policy | None = None  # the registry
+    platform: str | None = None
+    domain: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("ignore", "allow", *KINDS):
@@ -42,6 +47,16 @@ class Layout:
         object.__setattr__(self, "cross", tuple(cross for some in crosses for cross in some))
         if (self.successes is None) != (self.trials is None) or (self.label and self.trials):
             raise InputError("give either --label COL, or both --successes COL and --trials COL")
+        object.__setattr__(self, "signals", Policy.of(self.signals, self.platform, self.domain))
+        if self.policy:  # now, before any data is read; a wildcard draws only on what is allowed
+            known = [signal.column for signal in self.policy.registry.signals.values()]
+            named = [name for option in ("allow", *KINDS) for name in getattr(self, option)]
+            named += [name for cross in self.cross for name in crossed_names(cross, known)]
+            self.policy.vet(name for name in (*named, self.base) if name and "*" not in name)
+
+    @property
+    def policy(self) -> Policy | None:
+        return self.signals if isinstance(self.signals, Policy) else None
 
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> "Layout":
@@ -55,6 +70,10 @@ class Layout:
 
     def schema(self, source: Source | None = None) -> Schema:
         """A schema with no columns yet. With no source to check against, it is open to any."""
+        if source is None and self.policy:
+            raise InputError(
+                "an empty model takes in any key, so a registry cannot vet it; start from cw.train"
+            )
         roles = {role: getattr(self, role) for role in ROLES if getattr(self, role)}
         left_out = [(name, "ignored") for name in _matched(source, self.ignore)]
         if source is not None:

@@ -76,6 +76,9 @@ class Schema:
     declared: tuple[tuple[str, Kind], ...] = ()  # pattern, and the kind that the user gave it
     names: tuple[str, ...] = ()  # the header that was given to a file without one
     open: bool = False  # whether learning takes in columns that it has not met
+    signals: tuple[tuple[str, str], ...] = ()  # column and "signal@version", if a registry vetted it
+    platform: str | None = None
+    domain: str | None = None
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:
@@ -92,7 +95,7 @@ class Schema:
         """The columns of each cross, by index. A wildcard crosses a column with itself only if it is a list."""
         found: dict[tuple[int, ...], None] = {}
         for pattern in self.cross:
-            sides = [self._indices(side) for side in _sides(pattern, self.column_names)]
+            sides = [self._indices(side) for side in crossed_names(pattern, self.column_names)]
             if not 2 <= len(sides) <= MAX_CROSS_ORDER:
                 raise InputError(f"cross {pattern!r}: join 2 to {MAX_CROSS_ORDER} columns, as in site:ad")
             for cross in itertools.product(*sides):
@@ -142,7 +145,7 @@ def matching(pattern: str, names: Sequence[str]) -> list[str]:
     return [name for name in names if fnmatch.fnmatchcase(name.casefold(), glob)]
 
 
-def _sides(pattern: str, names: Sequence[str]) -> list[str]:
+def crossed_names(pattern: str, names: Sequence[str]) -> list[str]:
     """Split a cross at its colons, but not at those within a column's own name."""
     pieces, sides = pattern.split(":"), []
     while pieces:

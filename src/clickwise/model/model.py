@@ -3,9 +3,9 @@
 import copy
 import math
 import threading
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from clickwise.model.learning import learn_all_or_nothing
 from clickwise.model.names import Feature
 from clickwise.model.pieces import Watch
 from clickwise.model.stored import Contents
+
+if TYPE_CHECKING:
+    from clickwise.report.page import Page
 
 Row = Mapping[str, Any]
 
@@ -153,6 +156,12 @@ class Model:
         """Metrics on labelled rows, which are not learned. Also takes `label`, `weight` and `sampled_at`."""
         with self.lock:
             return scoring.evaluate(self, data, options, watch, progress)
+
+    def report(self, data: Any, slice: str | Sequence[str] | None = None, **options: Any) -> "Page":
+        """`evaluate` as a page, which shows in notebooks and has `save`."""
+        from clickwise.report.model import evaluation_page
+
+        return evaluation_page(self, data, slice, **options)
 
     def predict_one(self, row: Row) -> float:
         """The probability for one dict. An absent key is a missing value, and an unknown one is passed over."""

@@ -26,6 +26,9 @@ class Watch(Protocol):
 
     columns: Sequence[str]  # to be read besides the model's own
 
+    def start(self, source: Source, schema: Schema) -> None:
+        """Called first, and may peek at the source."""
+
     def prepare(self, batch: Batch) -> Any:
         """Called in a reading thread."""
 

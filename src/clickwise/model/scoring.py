@@ -112,6 +112,8 @@ def evaluate(
             pieces.through(piece, model.learner.margins)
         )
 
+    if watch is not None:
+        watch.start(source, encoder.schema)
     metrics, extra = ExactMetrics(), watch.columns if watch else ()
     for piece, predicted in pieces.scored(
         source, encoder, work, outcomes=True, extra=extra, progress=progress

@@ -51,6 +51,7 @@ class Grid(Block):
     def html(self) -> str:
         data = {
             "variants": self.findings.variants,
+            "order": self.findings.ranked(),
             "metrics": METRICS,
             "total": _plain(self.findings.total),
             "slicings": [_plain(slicing) for slicing in self.findings.slicings],
@@ -73,7 +74,7 @@ class Grid(Block):
                 "text": f"{cell.slice[:9]}\n{percent(cell.change)}" if share > 0.08 else "",
             }
             for index, share in enumerate(np.diff(edges))
-            for variant in range(1, len(names))
+            for variant in self.findings.ranked()
             for cell in [self.findings.cell(variant, slicing, index)]
         ]
         colors = alt.Scale(
@@ -92,7 +93,11 @@ class Grid(Block):
             text="text:N"
         )
         layers = alt.layer(boxes, texts, height=40 * (len(names) - 1))
-        return Chart("Change in log loss by slice", layers, f"Against “{names[0]}”. Grey is within noise.")
+        losses = [
+            f"“{c.variant}” loses in {c.place} ({percent(c.change)})." for c in self.findings.losses()[:2]
+        ]
+        note = " ".join([f"Against “{names[0]}”. Grey is within noise.", *losses])
+        return Chart("Change in log loss by slice", layers, note)
 
 
 def _plain(slicing: Slicing) -> dict[str, Any]:

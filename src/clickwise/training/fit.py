@@ -44,9 +44,13 @@ def fit(
         model = _start(source, layout, settings)
     else:
         model = copy.deepcopy(resume) if isinstance(resume, Model) else load_model(resume)
+        if layout.policy:
+            model.contents.schema = layout.policy.at_home(model.schema).recorded(model.schema)
         expected = [*layout.named(), *model.encoder.columns(outcomes=True)]
         source = open_source(data, reading, expect=expected, fallback_names=model.schema.names)
         _resume(model, source, layout, given)
+    if watch is not None:
+        watch.start(source, model.schema)
     metrics = None if resume is None else Metrics()
     pieces = to_learn(source, model.encoder, watch, progress)
     collections.deque(learn_pieces(model.contents, pieces, watch, metrics), maxlen=0)

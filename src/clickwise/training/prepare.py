@@ -28,9 +28,12 @@ def infer_schema(source: Source, layout: Layout) -> tuple[Schema, Window]:
     window = read_window(source, roles, None if source.open_ended else wanted)
     schema = infer.with_time_style(schema, window.batch)
     names = [n for n in window.batch.names if not (schema.ignores(n) or n in (*roles.outcomes(), roles.base))]
+    if layout.policy:
+        schema = layout.policy.restricted(schema, names)
+        names = [name for name in names if not schema.ignores(name)]
     schema = infer.infer(schema, window.batch, window.positive, names, layout.allow)
     refuse_leaks(schema, window, layout)
-    return schema, window
+    return layout.policy.recorded(schema) if layout.policy else schema, window
 
 
 def refuse_leaks(schema: Schema, window: Window, layout: Layout) -> None:

@@ -1,7 +1,7 @@
 from typing import Any
 
 from clickwise.cli import output, training
-from clickwise.cli.options import Data, Json, ModelFile, Panel, shares
+from clickwise.cli.options import Data, Json, ModelFile, Panel, Report, Slice, shares
 from clickwise.cli.reading import reading
 
 PANEL = Panel.PREDICT
@@ -9,14 +9,24 @@ PANEL = Panel.PREDICT
 
 @shares(outcome=training.outcome, read=reading)
 def command(
-    model: ModelFile, data: Data, outcome: dict[str, Any], read: dict[str, Any], as_json: Json = False
+    model: ModelFile,
+    data: Data,
+    outcome: dict[str, Any],
+    read: dict[str, Any],
+    report: Report = None,
+    slice: Slice = None,
+    as_json: Json = False,
 ) -> None:
     """Score a model on labelled rows."""
     from clickwise.model import describe
     from clickwise.model.model import load_model
+    from clickwise.report.reporter import Reporter
 
+    reporter, loaded = Reporter.asked(report, slice), load_model(model)
     with output.progress("Evaluating") as progress:
-        summary = load_model(model).evaluate(data, progress=progress, **outcome, **read)
+        summary = loaded.evaluate(data, watch=reporter, progress=progress, **outcome, **read)
+    if reporter:
+        reporter.write(loaded, summary, trained=False)
     if as_json:
         output.print_json(summary)
     else:

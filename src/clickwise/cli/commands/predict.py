@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from clickwise.cli import output
+from clickwise.cli import output, training
 from clickwise.cli.options import Data, Json, ModelFile, Panel, option, shares
 from clickwise.cli.reading import reading
 from clickwise.errors import InputError
@@ -11,10 +11,11 @@ from clickwise.errors import InputError
 PANEL = Panel.PREDICT
 
 
-@shares(read=reading)
+@shares(registry=training.registry, read=reading)
 def command(
     model: ModelFile,
     data: Data,
+    registry: dict[str, Any],
     read: dict[str, Any],
     out: Annotated[
         Path | None,
@@ -28,6 +29,7 @@ def command(
 ) -> None:
     """Write a probability for each row, in order."""
     from clickwise.data.options import column_list
+    from clickwise.features.signals import vet_model
     from clickwise.model.model import load_model
     from clickwise.model.scoring import predict_to_file
     from clickwise.storage import check_writable
@@ -37,6 +39,7 @@ def command(
     elif as_json and (keep or uncertainty):
         raise InputError("with --json, --keep and --uncertainty need -o FILE")
     loaded = load_model(model)
+    vet_model(loaded.schema, **registry)
     source = loaded.open(data, read)
     if as_json and out is None:
         probabilities = loaded.predict(source)

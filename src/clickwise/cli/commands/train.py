@@ -5,33 +5,48 @@ from typing import Annotated, Any
 import typer
 
 from clickwise.cli import output, training
-from clickwise.cli.options import Data, Json, Panel, option, shares
+from clickwise.cli.options import Data, Json, Panel, Report, Slice, option, shares
 from clickwise.cli.reading import reading
 
 PANEL = Panel.PREDICT
 
 
-@shares(outcome=training.outcome, columns=training.columns, learning=training.learning, read=reading)
+@shares(
+    outcome=training.outcome,
+    columns=training.columns,
+    learning=training.learning,
+    registry=training.registry,
+    read=reading,
+)
 def command(
     data: Data,
     out: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     outcome: dict[str, Any],
     columns: dict[str, Any],
     learning: dict[str, Any],
+    registry: dict[str, Any],
     read: dict[str, Any],
     resume: Annotated[Path | None, option("MODEL", "Go on from this model.")] = None,
+    report: Report = None,
+    slice: Slice = None,
     as_json: Json = False,
 ) -> None:
     """Learn a model from a log, in one pass."""
     from clickwise.model import describe
+    from clickwise.report.reporter import Reporter
     from clickwise.storage import check_writable
     from clickwise.training.fit import fit
 
     check_writable(out, inputs=data)
+    reporter = Reporter.asked(report, slice)
     with output.progress("Training") as progress:
-        run = fit(data, {**outcome, **columns, **learning, **read, "resume": resume}, progress=progress)
+        run = fit(
+            data, {**outcome, **columns, **learning, **registry, **read, "resume": resume}, reporter, progress
+        )
     model = run.model
     model.save(out)
+    if reporter:
+        reporter.write(model, run.metrics, trained=True)
     size = model.learner.size()
     if as_json:
         facts = {"bad_rows": run.source.bad_rows.count, "schema": model.schema, "settings": model.settings}

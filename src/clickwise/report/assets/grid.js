@@ -189,7 +189,7 @@ document.querySelectorAll(".grid").forEach((root) => {
     const room = lane.getBoundingClientRect().width;
     const columns = layOut(picked, room);
     drawNames(lane, columns);
-    for (let variant = 1; variant < data.variants.length; variant++) {
+    for (const variant of data.order) {
       const group = fresh(data.variants[variant]);
       metrics.forEach((metric) => drawBand(group, columns, metric, variant));
       if (metrics.length) drawFlags(group, columns, metrics[0], variant, room);
