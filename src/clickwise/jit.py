@@ -12,6 +12,7 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, overload, register_jitable
 
 from clickwise.errors import notice
@@ -174,6 +175,16 @@ def peek(_: Any, address: Any, kind: Any) -> Any:
         return builder.load(builder.inttoptr(args[0], pointer), align=1)
 
     return kind.dtype(types.int64, kind), generate
+
+
+@intrinsic(prefer_literal=True)
+def stack(_: Any, length: Any, kind: Any) -> Any:
+    """A pointer to room for a constant number of values, gone when the kernel returns. Needs no allocator."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(kind.dtype), size=length.literal_value)
+
+    return types.CPointer(kind.dtype)(length, kind), generate
 
 
 @intrinsic

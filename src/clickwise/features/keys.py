@@ -24,9 +24,8 @@ HUGE = 2.0**31  # a real value this large would freeze its weight, so it becomes
 
 _HIGH_BITS, _DIGIT_ZERO = U(0x8080808080808080), U(0x3030303030303030)
 _MISSING, _FLOAT, _HUGE = U(0xFF01), U(0xFF02), U(0xFF03)  # 0xFF is in no UTF-8 text
-_BLANK = np.array([0.0, np.nan])  # looked up, because gaps come at random and a branch would miss
 _TRUE, _FALSE = pack("true"), pack("false")
-_ZERO, _MINUS, _DOT, _N, _T, _F = b"0-.ntf"
+_ZERO, _MINUS, _DOT, _LESS, _N, _T, _F = b"0-.<ntf"
 # First bytes of the characters that normalising never changes: accented Latin, Cyrillic and Chinese.
 _STABLE = np.isin(np.arange(256), [*range(0xC0), *range(0xC3, 0xCC), 0xD0, 0xD1, *range(0xE4, 0xEA)])
 
@@ -58,27 +57,64 @@ def cross_key(first: Key, second: Key) -> Key:
 
 
 @inline
+def first_word(start: int, end: int, limit: int) -> Key:
+    """Eight bytes from `start`, of which those from `end` may be anything. Nothing from `limit` is read."""
+    if start + 8 <= limit:
+        return peek(start, np.uint64)
+    word = U(0)
+    for address in range(end - 1, start - 1, -1):
+        word = word << U(8) | U(byte(address))
+    return word
+
+
+@inline
+def _plain(word: Key, mask: Key) -> bool:
+    """Whether the masked bytes are all ASCII from "0" up: no padding, sign or point."""
+    return ((word - _DIGIT_ZERO) | word) & mask & _HIGH_BITS == 0
+
+
+@inline
+def _mask(length: int) -> Key:
+    half = U(4 * min(length, 8))  # two shifts, because one of 64 bits is undefined
+    return ((U(1) << half) << half) - U(1)
+
+
+@inline
+def short_key(salt: Key, word: Key, length: int) -> tuple[Key, bool]:
+    """The key of a cell from its first word, and whether that is sure. With no branch, it runs on vectors."""
+    mask, initial = _mask(length), np.int64(word & U(0xFF)) | 0x20
+    worded = (length <= 5) & (
+        (initial == _N) | (initial == _T) | (initial == _F) | (initial == _LESS) | (initial > 0x7A)
+    )
+    sure = (length <= 8) & _plain(word, mask) & ((length == 0) | (not worded))
+    return mix(salt ^ (word & mask if length else _MISSING)), sure
+
+
+@inline
+def short_number(word: Key, length: int) -> tuple[float, bool]:
+    """Likewise for a number: up to eight digits at once, and NaN for none."""
+    half = U(32 - 4 * min(length, 8))
+    word = ((word ^ _DIGIT_ZERO) << half) << half
+    sure = (length <= 8) & (((word + U(0x7676767676767676)) | word) & _HIGH_BITS == 0)
+    word = (word * U(10) + (word >> U(8))) & U(0x00FF00FF00FF00FF)
+    word = (word * U(100) + (word >> U(16))) & U(0x0000FFFF0000FFFF)
+    word = (word * U(10000) + (word >> U(32))) & U(0xFFFFFFFF)
+    return np.float64(np.int32(word)) if length else np.nan, sure
+
+
+@inline
 def _hash(salt: Key, start: int, end: int, limit: int) -> tuple[Key, Key]:
-    """The key of some bytes, and flags for those below "0" or beyond ASCII. Nothing from `limit` is read.
+    """The key of some bytes, and their high bits.
 
     Words are taken from the end, which lets `integer_key` give the same key without writing digits out.
     """
-    odd = U(0)
+    bits = U(0)
     while end - start > 8:
         end -= 8
         word = peek(end, np.uint64)
-        odd |= (word - _DIGIT_ZERO) | word
-        salt = mix(salt ^ word)
-    mask = ((U(1) << U(4 * (end - start))) << U(4 * (end - start))) - U(1)
-    if start + 8 <= limit:
-        word = peek(start, np.uint64) & mask
-    else:
-        word = U(0)
-        while end > start:
-            end -= 1
-            word = word << U(8) | U(byte(end))
-    odd |= ((word - _DIGIT_ZERO) | word) & mask
-    return mix(salt ^ word), odd & _HIGH_BITS
+        salt, bits = mix(salt ^ word), bits | word
+    word = first_word(start, end, limit) & _mask(end - start)
+    return mix(salt ^ word), (bits | word) & _HIGH_BITS
 
 
 @subroutine
@@ -118,95 +154,76 @@ def float_key(salt: Key, value: float) -> Key:
 
 
 @subroutine
-def _careful_key(salt: Key, start: int, end: int, limit: int) -> Key:
-    """The key of text that may be padded, missing, a truth value or a decimal number."""
-    start, end = trimmed(start, end)
-    if is_missing(start, end):
-        return missing_key(salt)
-    word = folded(start, end)
-    if word == _TRUE or word == _FALSE:
-        return mix(salt ^ U(word))
+def _printed_float(start: int, end: int) -> tuple[int, float]:
+    """Where a cell ends without a fraction of zeros; and its value, if written as programs print floats.
+
+    Other spellings give NaN and stay text, so that versions 1.10 and 1.1 stay apart.
+    """
     point = start + (byte(start) == _MINUS)
     while point < end and 0 <= byte(point) - _ZERO <= 9:
         point += 1
-    if start < point < end - 1 and end - start <= 24:
+    if start < point < end - 1:
         zeros = end
         while byte(zeros - 1) == _ZERO:
             zeros -= 1
         if zeros == point + 1 and byte(point) == _DOT:
-            end = point
-        elif (zeros == end and byte(point) == _DOT) or byte(max(start, end - 3)) < _DOT:
-            # Only as programs print floats (1.5, 1e-05), so that versions 1.10 and 1.1 stay apart.
-            value = parse_number(start, end)
-            if value == value:
-                return float_key(salt, value)
-    return _hash(salt, start, end, limit)[0]
-
-
-@inline
-def text_key(salt: Key, part: int, start: int, end: int, limit: int) -> tuple[Key, int]:
-    """The key of text as an `ID` or a `NAME`, and what it still needs."""
-    if start == end:
-        return missing_key(salt), 0
-    key, odd = _hash(salt, start, end, limit)
-    initial = byte(start) | 0x20
-    worded = (end - start <= 5) & ((initial == _N) | (initial == _T) | (initial == _F) | (initial > 0x7A))
-    if odd == 0 and not worded:
-        return key, 0
-    if part == ID:
-        key = _careful_key(salt, start, end, limit)
-    return key, NEEDS_NORMALISING if _unstable(start, end) else 0
+            return point, np.nan
+        if (zeros == end and byte(point) == _DOT) or byte(end - 3) < _DOT:
+            return end, parse_number(start, end)
+    return end, np.nan
 
 
 @subroutine
-def _careful_number(start: int, end: int) -> tuple[float, int]:
+def text_key(salt: Key, part: int, start: int, end: int, limit: int) -> tuple[Key, int]:
+    """The key of any text as an `ID` or a `NAME`, and what it still needs."""
+    if part == ID:
+        start, end = trimmed(start, end)
+        if end - start <= 5:
+            word = folded(start, end)
+            if word == _TRUE or word == _FALSE:
+                return mix(salt ^ U(word)), 0
+            if is_missing(start, end):
+                end = start
+        if 2 < end - start <= 24 and byte(start) - _ZERO <= 9:
+            end, value = _printed_float(start, end)
+            if value == value:
+                return float_key(salt, value), 0
+    if start == end:
+        return missing_key(salt), 0
+    key, beyond_ascii = _hash(salt, start, end, limit)
+    return key, NEEDS_NORMALISING if beyond_ascii and _unstable(start, end) else 0
+
+
+@subroutine
+def text_number(start: int, end: int) -> tuple[float, int]:
+    """Any text as a number (NaN if missing), and `NEEDS_READING` if it is not a plain, finite one."""
     start, end = trimmed(start, end)
     value = parse_number(start, end)
     return value, 0 if np.isfinite(value) or is_missing(start, end) else NEEDS_READING
 
 
 @inline
-def text_number(start: int, end: int, limit: int) -> tuple[float, int]:
-    """Text as a number (NaN if missing), and `NEEDS_READING` if it is not a plain, finite one."""
-    length = end - start
-    if length <= 8 and start + 8 <= limit:
-        # Up to eight digits at once, with no branch on how many there are.
-        shift = U(32 - 4 * length)
-        word = ((peek(start, np.uint64) ^ _DIGIT_ZERO) << shift) << shift
-        if ((word + U(0x7676767676767676)) | word) & _HIGH_BITS == 0:
-            word = (word * U(10) + (word >> U(8))) & U(0x00FF00FF00FF00FF)
-            word = (word * U(100) + (word >> U(16))) & U(0x0000FFFF0000FFFF)
-            word = (word * U(10000) + (word >> U(32))) & U(0xFFFFFFFF)
-            return _BLANK[np.int64(length == 0)] + np.int64(word), 0
-    return _careful_number(start, end)
-
-
-@inline
-def bin_of(value: float, edges: np.ndarray, feature: int) -> int:
-    """How many of the feature's edges are at or below `value`; without edges, four bins to a doubling.
+def bin_key(salt: Key, value: float, edges: np.ndarray) -> Key:
+    """By how many edges are at or below `value`; without edges, by four bins to a doubling. NaN is missing.
 
     Numbers are compared in single precision, so that every format's 0.1 lands in the same bin.
     """
     single = np.float32(value) + np.float32(0.0)
-    if edges[feature, 0] != edges[feature, 0]:
-        return np.int64(reinterpret(single, np.uint32) >> 21)  # type: ignore[return-value]
-    at = U(0)
-    for step in (16, 8, 4, 2, 1):
-        at += U(step) * U(single >= edges[U(feature), at + U(step - 1)])
-    return np.int64(at)  # type: ignore[return-value]
+    code = np.uint32(0)
+    for edge in range(EDGES):
+        code = np.uint32(code + (single >= edges[edge]))
+    if edges[0] != edges[0]:
+        code = np.uint32(reinterpret(single, np.uint32) >> 21)
+    return mix(salt ^ (U(code) if value == value else _MISSING))
 
 
 @inline
-def number_key(salt: Key, part: int, value: float, edges: np.ndarray, feature: int) -> Key:
-    """The key of a number (NaN if missing) as a `BIN`, or of a time in seconds as an `HOUR` or a `WEEKDAY`."""
-    if part == BIN:
-        code = bin_of(value, edges, feature)
-    elif value == value:
-        hours = np.int64(np.floor(value / 3600))
-        code = hours % 24 if part == HOUR else (hours // 24 + 3) % 7
-    else:
-        code = 0
-    return mix(salt ^ (U(code) if value == value else _MISSING))
+def time_key(salt: Key, part: int, seconds: float) -> Key:
+    """The key of a time (NaN if missing) as an `HOUR` or a `WEEKDAY`."""
+    if seconds != seconds:
+        return missing_key(salt)
+    hours = np.int64(np.floor(seconds / 3600))
+    return mix(salt ^ U(hours % 24 if part == HOUR else (hours // 24 + 3) % 7))
 
 
 @inline

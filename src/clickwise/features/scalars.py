@@ -31,6 +31,15 @@ class Recipes(NamedTuple):
     edges: np.ndarray
 
 
+class Work(NamedTuple):
+    """Room for one tile of one column."""
+
+    keys: np.ndarray
+    lengths: np.ndarray
+    numbers: np.ndarray
+    sure: np.ndarray
+
+
 def recipes(features: Sequence[tuple[str, int, Sequence[float]]]) -> Recipes:
     """From each feature's column name, part and edges."""
     edges = np.full((len(features), EDGES), np.nan, np.float32)
@@ -84,7 +93,8 @@ def encode(described: Sequence[Described], how: Recipes, out: np.ndarray) -> np.
     sizes = np.where(columns[:, WORDS] < len(out), columns[:, WORDS], 0)
     columns[:, MEMO] = np.where(sizes, np.cumsum(sizes) - sizes, -1)
     needs = np.zeros(len(columns), np.int64)
-    _encode(columns, how, np.empty(sizes.sum(), np.uint64), len(out), out.reshape(-1), needs)
+    work = Work(np.empty(TILE, np.uint64), np.empty(TILE, np.int64), np.empty(TILE), np.empty(TILE, bool))
+    _encode(columns, how, np.empty(sizes.sum(), np.uint64), work, out, needs)
     return needs
 
 
@@ -96,61 +106,85 @@ def _span(column: np.ndarray, codes: int, row: int) -> tuple[int, int]:
     return column[DATA] + peek(ends, np.int32), column[DATA] + peek(ends + 4, np.int32)
 
 
-@subroutine
-def _fill(
-    column: np.ndarray, codes: int, how: Recipes, f: int, rows: range, out: np.ndarray, stride: int
-) -> int:
-    """Key some rows of one column into every `stride`-th place of `out`."""
-    kind, data, limit, part, salt = column[TYPE], column[DATA], column[LIMIT], how.parts[f], how.salts[f]
-    needs, at = 0, U(0)
-    if kind == TEXT and part <= NAME:
-        for row in rows:
-            start, end = _span(column, codes, row)
-            out[at], need = keys.text_key(salt, part, start, end, limit)
-            needs, at = needs | need, at + U(stride)
-    elif kind == TEXT:
-        for row in rows:
-            start, end = _span(column, codes, row)
-            value, need = keys.text_number(start, end, limit)
-            out[at] = keys.number_key(salt, BIN, value, how.edges, f)
-            needs, at = needs | need, at + U(stride)
+@inline
+def _read_texts(column: np.ndarray, codes: int, salt: np.uint64, part: int, rows: range, work: Work) -> int:
+    """Fill `work.keys`, or for a `BIN`, `work.numbers`. Short, plain cells are done together, and the rest singly."""
+    words, lengths, numbers, sure = work
+    first, limit, needs, all_sure = rows.start, column[LIMIT], 0, True
+    for i in range(len(rows)):
+        start, end = _span(column, codes, first + i)
+        words[i], lengths[i] = keys.first_word(start, end, limit), end - start
+    if part == BIN:
+        for i in range(len(rows)):
+            numbers[i], sure[i] = keys.short_number(words[i], lengths[i])
+            all_sure &= sure[i]
     else:
-        for row in rows:
-            whole = peek(data + 8 * row, np.int64)
-            value = np.float64(whole) if kind == INTEGER else peek(data + 8 * row, np.float64)
-            if part > NAME:
-                out[at] = keys.number_key(salt, part, value, how.edges, f)
+        for i in range(len(rows)):
+            words[i], sure[i] = keys.short_key(salt, words[i], lengths[i])
+            all_sure &= sure[i]
+    for i in range(0 if all_sure else len(rows)):
+        if not sure[i]:
+            start, end = _span(column, codes, first + i)
+            if part == BIN:
+                numbers[i], need = keys.text_number(start, end)
             else:
-                out[at] = keys.integer_key(salt, whole) if kind == INTEGER else keys.float_key(salt, value)
-            needs, at = needs | NEEDS_READING * (abs(value) == np.inf), at + U(stride)
+                words[i], need = keys.text_key(salt, part, start, end, limit)
+            needs |= need
+    return needs
+
+
+@subroutine
+def _fill(column: np.ndarray, codes: int, how: Recipes, f: int, rows: range, work: Work) -> int:
+    """Put the keys of some rows of one column in `work.keys`."""
+    kind, part, salt, edges = column[TYPE], how.parts[f], how.salts[f], how.edges[f]
+    out, numbers, data, needs = work.keys, work.numbers, column[DATA] + 8 * rows.start, 0
+    if kind == TEXT:
+        needs = _read_texts(column, codes, salt, part, rows, work)
+    elif kind == INTEGER and part <= NAME:
+        for i in range(len(rows)):
+            out[i] = keys.integer_key(salt, peek(data + 8 * i, np.int64))
+    else:
+        for i in range(len(rows)):
+            numbers[i] = peek(data + 8 * i, np.int64) if kind == INTEGER else peek(data + 8 * i, np.float64)
+            needs |= NEEDS_READING * (abs(numbers[i]) == np.inf)
+        for i in range(0 if part == BIN else len(rows)):
+            out[i] = (
+                keys.float_key(salt, numbers[i]) if part <= NAME else keys.time_key(salt, part, numbers[i])
+            )
+    for i in range(len(rows) if part == BIN else 0):
+        out[i] = keys.bin_key(salt, numbers[i], edges)
     return needs
 
 
 @lean_kernel
 def _encode(
-    columns: np.ndarray, how: Recipes, memo: np.ndarray, rows: int, out: np.ndarray, needs: np.ndarray
+    columns: np.ndarray, how: Recipes, memo: np.ndarray, work: Work, out: np.ndarray, needs: np.ndarray
 ) -> None:
-    width = len(columns)
-    for f in range(width):
-        if columns[f, MEMO] >= 0:
-            words = range(columns[f, WORDS])
-            needs[f] = _fill(columns[f], np.int64(0), how, f, words, memo[columns[f, MEMO] :], np.int64(1))
-    for first in range(0, rows, TILE):
-        tile = range(first, min(first + TILE, rows))
-        for f in range(width):
-            column, place, missing = columns[f], out[first * width + f :], keys.missing_key(how.salts[f])
-            codes, valid, known = column[CODES], column[VALID], address_of(memo) + 8 * column[MEMO]
+    tile = work.keys
+    for f in range(len(columns)):
+        words, at = columns[f, WORDS], columns[f, MEMO]
+        for first in range(0, words if at >= 0 else 0, TILE):
+            rows = range(first, min(first + TILE, words))
+            needs[f] |= _fill(columns[f], np.int64(0), how, f, rows, work)
+            for i in range(len(rows)):
+                memo[U(at + first + i)] = tile[i]
+    for first in range(0, len(out), TILE):
+        rows = range(first, min(first + TILE, len(out)))
+        for f in range(len(columns)):
+            column, missing = columns[f], keys.missing_key(how.salts[f])
+            codes, valid, last = column[CODES], column[VALID], column[WORDS] - 1
+            if column[TYPE] == SKIP:
+                continue
             if column[MEMO] >= 0:
-                last = column[WORDS] - 1
-                for row in tile:
-                    code = min(np.int64(peek(codes + 4 * row, np.uint32)), last)
-                    place[U((row - first) * width)] = peek(known + 8 * code, np.uint64)
-            elif column[TYPE] > NULL:
-                needs[f] |= _fill(column, codes, how, f, tile, place, width)
+                known = address_of(memo) + 8 * column[MEMO]
+                for i in range(len(rows)):
+                    tile[i] = peek(known + 8 * min(peek(codes + 4 * (first + i), np.uint32), last), np.uint64)
+            elif column[TYPE] != NULL:
+                needs[f] |= _fill(column, codes, how, f, rows, work)
             if valid or column[TYPE] == NULL:
-                for row in tile:
-                    bit, at = column[FIRST_BIT] + row, U((row - first) * width)
+                for i in range(len(rows)):
+                    bit = column[FIRST_BIT] + first + i
                     present = U(peek(valid + (bit >> 3), np.uint8) >> (bit & 7) & 1 if valid else 0)
-                    place[at] = missing ^ (
-                        (place[at] ^ missing) & (U(0) - present)
-                    )  # no branch to mispredict
+                    tile[i] = missing ^ ((tile[i] ^ missing) & (U(0) - present))  # no branch to mispredict
+            for i in range(len(rows)):
+                out[U(first + i), f] = tile[i]

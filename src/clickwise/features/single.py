@@ -18,7 +18,7 @@ from clickwise.data.times import number_time, parse_time
 from clickwise.features import crosses, keys, scalars, words
 from clickwise.features.assemble import tidy
 from clickwise.features.encoder import Encoder
-from clickwise.features.keys import BIN, HOUR, ID, NAME, NEEDS_NORMALISING, NEEDS_READING, REAL, WEEKDAY
+from clickwise.features.keys import BIN, ID, NAME, NEEDS_NORMALISING, NEEDS_READING, REAL
 from clickwise.jit import address_of, inline, kernel, reinterpret, subroutine
 
 U = np.uint64
@@ -125,7 +125,8 @@ def _next(at: int) -> tuple[int, int, int]:
 @subroutine
 def _id(salt: np.uint64, part: int, kind: int, value: int, at: int, limit: int) -> tuple[np.uint64, int]:
     if kind == TEXT:
-        return keys.text_key(salt, part, at, at + value, limit)
+        key, sure = keys.short_key(salt, keys.first_word(at, at + min(value, 8), limit), value)
+        return (key, 0) if sure else keys.text_key(salt, part, at, at + value, limit)
     if kind == INTEGER:
         return keys.integer_key(salt, value), 0
     if kind == TRUTH:
@@ -135,11 +136,11 @@ def _id(salt: np.uint64, part: int, kind: int, value: int, at: int, limit: int) 
 
 
 @subroutine
-def _number(style: int, kind: int, value: int, at: int, limit: int) -> tuple[float, int]:
+def _number(style: int, kind: int, value: int, at: int) -> tuple[float, int]:
     """A value as a number or, with a style, as a time."""
     if kind == TEXT:
         if not style:
-            return keys.text_number(at, at + value, limit)
+            return keys.text_number(at, at + value)
         start, end = trimmed(at, at + value)
         seconds = parse_time(start, end, style)
         return seconds, NEEDS_READING * (seconds != seconds and not is_missing(start, end))
@@ -183,7 +184,7 @@ def _bag(
             number = np.float64(part == NAME or key != keys.missing_key(salt))
         if part != ID and not needs & NEEDS_READING:
             kind, value, at = _next(at)
-            number, need = _number(np.int64(0), kind, value, at, limit)
+            number, need = _number(np.int64(0), kind, value, at)
             needs, at = needs | need, at + value * (kind == TEXT)
         if needs & NEEDS_READING:
             break
@@ -212,10 +213,10 @@ def encode_packed(plan: Any, packed: bytes, normalised: bool) -> tuple[Any, ...]
             if part == ID:
                 out[made], need = _id(salt, part, kind, value, at, limit)
             else:
-                number, need = _number(
-                    steps[f, 3] * (part == HOUR or part == WEEKDAY), kind, value, at, limit
+                number, need = _number(steps[f, 3], kind, value, at)
+                out[made] = (
+                    keys.bin_key(salt, number, edges[f]) if part == BIN else keys.time_key(salt, part, number)
                 )
-                out[made] = keys.number_key(salt, part if need == 0 else BIN, number, edges, f)
             at += value * (kind == TEXT)
         needs |= need
         if needs & NEEDS_READING:  # the rest cannot be found

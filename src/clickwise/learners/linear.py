@@ -7,7 +7,7 @@ import numpy as np
 from clickwise.errors import InputError
 from clickwise.features.rows import Rows
 from clickwise.learners import table as tables
-from clickwise.learners.admission import FEWEST_WORDS, Admission
+from clickwise.learners.admission import Admission
 from clickwise.learners.contract import Size, influence
 from clickwise.learners.coordinates import Coordinates
 from clickwise.learners.settings import Settings
@@ -26,9 +26,7 @@ class Linear:
         self.coordinates.reserve(self.table.capacity)
 
     def _limit(self, memory: int | None) -> int | None:
-        """How many slots fit, each with its entry in the index, its key, and its share of the two filters."""
-        each = tables.ENTRY.itemsize / tables.LOAD + 8 + 8 + self.coordinates.slot_bytes
-        return None if memory is None else int((memory - 16 * FEWEST_WORDS) / each)
+        return memory and tables.slots_within(memory, self.coordinates.slot_bytes)
 
     def margins(self, rows: Rows) -> np.ndarray:
         return self.coordinates.sweep(rows, self.table.find(rows.keys), learn=False)

@@ -4,91 +4,128 @@ Learners keep their state in plain arrays indexed by slot. Frequent features are
 together in the cache, and any number of learners can share one look-up. Slot 0 stands for "not there".
 """
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from clickwise.errors import InputError
 from clickwise.features.rows import Rows
-from clickwise.jit import inline, lean_kernel, prefetch
-from clickwise.learners.admission import Admission, admits
+from clickwise.jit import inline, lean_kernel, prefetch, stack
+from clickwise.learners.admission import FEWEST_WORDS, Admission, admits
 
 U = np.uint64
 ENTRY = np.dtype([("key", np.uint64), ("slot", np.uint32)])
 LOAD = 0.7
 SMALLEST = 1 << 10
 LARGEST = 1 << 32
-AHEAD = 48  # keys fetched in advance, to hide the wait for memory
+FRONT = 1 << 16
+BLOCK = 2048
+AHEAD = 32  # keys fetched in advance, to hide the wait for memory
 
 # Counters that kernels advance: slots in use, sightings of unknown keys, and keys in the newest filter.
 USED, MISSES, FILTERED = range(3)
 
 
-@inline
-def _home(index: np.ndarray, key: np.uint64) -> np.uint64:
-    return ((key >> U(32)) * U(len(index))) >> U(32)
+class Index(NamedTuple):
+    """Keys to slots. A frequent key is also in `front`, which is small enough to stay in the cache."""
+
+    entries: np.ndarray  # open addressing; slot 0 marks an empty entry
+    front: np.ndarray  # the first key to want an entry keeps it
 
 
 @inline
-def _probe(index: np.ndarray, key: np.uint64) -> np.uint64:
+def _home(entries: np.ndarray, key: np.uint64) -> np.uint64:
+    return ((key >> U(32)) * U(len(entries))) >> U(32)
+
+
+@inline
+def _probe(entries: np.ndarray, key: np.uint64) -> np.uint64:
     """Where the key is, or else the empty entry where it would go."""
-    at = _home(index, key)
-    while index[at].key != key and index[at].slot != 0:
-        at = at + U(1) if at + U(1) < U(len(index)) else U(0)
+    at = _home(entries, key)
+    while entries[at].key != key and entries[at].slot != 0:
+        at = at + U(1) if at + U(1) < U(len(entries)) else U(0)
     return at
 
 
-@lean_kernel
-def find_slots(index: np.ndarray, keys: np.ndarray, slots: np.ndarray) -> None:
-    last = U(max(len(keys) - 1, 0))
-    for i in range(len(keys)):
-        prefetch(index, np.int64(_home(index, keys[min(U(i + AHEAD), last)])))
-        slots[i] = index[_probe(index, keys[i])].slot
+@inline
+def _insert(index: Index, at: np.uint64, key: np.uint64, slot: int) -> None:
+    index.entries[at].key, index.entries[at].slot = key, slot
+    front = index.front[key & U(len(index.front) - 1)]
+    if front.slot == 0:
+        front.key, front.slot = key, slot
+
+
+@inline
+def _glance(index: Index, keys: np.ndarray, first: int, slots: np.ndarray, rest: Any) -> int:
+    """Look for a block of keys in `front`, with no branch. List the others in `rest`, and return how many."""
+    count = 0
+    for i in range(U(first), U(min(first + BLOCK, len(keys)))):
+        front = index.front[keys[i] & U(len(index.front) - 1)]
+        slots[i], rest[count] = front.slot, i
+        count += front.key != keys[i]
+    for j in range(min(count, AHEAD)):
+        prefetch(index.entries, np.int64(_home(index.entries, keys[rest[j]])))
+    return count
+
+
+@inline
+def _next(index: Index, keys: np.ndarray, rest: Any, j: int, count: int) -> np.uint64:
+    """Probe for one of the rest, while a later one is fetched from memory."""
+    prefetch(index.entries, np.int64(_home(index.entries, keys[rest[min(j + AHEAD, count - 1)]])))
+    return _probe(index.entries, keys[rest[j]])
 
 
 @lean_kernel
-def take_slots(
-    table: tuple[np.ndarray, np.ndarray, np.ndarray],
-    admission: Any,
-    rows: tuple[np.ndarray, np.ndarray, np.ndarray],
-    slots: np.ndarray,
-    start: int,
-) -> int:
+def find_slots(index: Index, keys: np.ndarray, slots: np.ndarray) -> None:
+    rest = stack(BLOCK, np.uint64)
+    for first in range(0, len(keys), BLOCK):
+        count = _glance(index, keys, first, slots, rest)
+        for j in range(count):
+            slots[rest[j]] = index.entries[_next(index, keys, rest, j, count)].slot
+
+
+@lean_kernel
+def take_slots(table: Any, admission: Any, rows: Any, slots: np.ndarray, start: int) -> int:
     """Find each key from `start` on, admitting new ones. Return where it stopped for lack of room."""
     index, known, counters = table
     offsets, keys, weights = rows
-    last = U(max(len(keys) - 1, 0))
-    row = 0
-    for i in range(U(start), U(len(keys))):
-        prefetch(index, np.int64(_home(index, keys[min(i + U(AHEAD), last)])))
-        key = keys[i]
-        at = _probe(index, key)
-        slot = index[at].slot
-        if slot == 0:
+    rest, row = stack(BLOCK, np.uint64), 0
+    for first in range(start, len(keys), BLOCK):
+        count = _glance(index, keys, first, slots, rest)
+        for j in range(count):
+            i, at = rest[j], _next(index, keys, rest, j, count)
+            slots[i] = index.entries[at].slot
+            if slots[i]:
+                continue
             while len(weights) and offsets[row + 1] <= np.int64(i):
                 row += 1
-            if len(weights) == 0 or weights[row] > 0:
-                if counters[USED] == len(known) or counters[FILTERED] >= admission.room:
-                    return np.int64(i)  # type: ignore[return-value]
-                admitted, filtered = admits(admission, key, counters[MISSES])
-                counters[MISSES] += 1
-                counters[FILTERED] += filtered
-                if admitted:
-                    slot = np.uint32(counters[USED])
-                    counters[USED] += 1
-                    known[slot] = index[at].key = key
-                    index[at].slot = slot
-        slots[i] = slot
+            if len(weights) and weights[row] == 0:
+                continue
+            if counters[USED] == len(known) or counters[FILTERED] >= admission.room:
+                return np.int64(i)  # type: ignore[return-value]
+            admitted, filtered = admits(admission, keys[i], counters[MISSES])
+            counters[MISSES] += 1
+            counters[FILTERED] += filtered
+            if admitted:
+                slots[i], known[counters[USED]] = counters[USED], keys[i]
+                _insert(index, at, keys[i], counters[USED])
+                counters[USED] += 1
     return len(keys)
 
 
 @lean_kernel
-def _enter(index: np.ndarray, known: np.ndarray) -> None:
+def _enter(index: Index, known: np.ndarray) -> None:
     """Index keys in order of slot, which gives the frequent ones their first choice of entry."""
     for slot in range(1, len(known)):
-        prefetch(index, np.int64(_home(index, known[min(slot + AHEAD, len(known) - 1)])))
-        at = _probe(index, known[slot])
-        index[at].key, index[at].slot = known[slot], slot
+        prefetch(index.entries, np.int64(_home(index.entries, known[min(slot + AHEAD, len(known) - 1)])))
+        _insert(index, _probe(index.entries, known[slot]), known[slot], slot)
+
+
+def slots_within(memory: int, state_bytes: int) -> int:
+    """How many slots fit in some memory, each with its state, its key, and its share of index and filters."""
+    each = state_bytes + 8 + ENTRY.itemsize / LOAD + 8
+    memory -= 16 * FEWEST_WORDS + 100
+    return int(max(memory / (each + ENTRY.itemsize / 2), (memory - FRONT * ENTRY.itemsize) / each))
 
 
 def widened(array: np.ndarray, length: int) -> np.ndarray:
@@ -121,7 +158,7 @@ class Table:
 
     @property
     def nbytes(self) -> int:
-        return self.index.nbytes + (len(self) + 1) * self.keys.itemsize + self.admission.nbytes
+        return sum(part.nbytes for part in (*self.index, self.keys[: len(self) + 1], self.admission))
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The slot of each key, or 0. Changes nothing."""
@@ -167,9 +204,11 @@ class Table:
         self._reserve(self.capacity)
 
     def _reserve(self, capacity: int) -> None:
-        self.index = np.zeros(0, ENTRY)  # freed first, so that two are never held
+        self.index = Index(np.zeros(1, ENTRY), np.zeros(1, ENTRY))  # freed first, so that two are never held
         self.keys = widened(self.keys, min(capacity, self.limit))
-        self.index = np.zeros(int(self.capacity / LOAD) + 1, ENTRY)
+        front = np.zeros(min(FRONT, 1 << (self.capacity // 4).bit_length()), ENTRY)
+        front["key"] = ~np.arange(len(front), dtype=np.uint64)  # keys that would lie elsewhere, so match none
+        self.index = Index(np.zeros(int(self.capacity / LOAD) + 1, ENTRY), front)
         if len(self):
             _enter(self.index, self.keys[: len(self) + 1])
 
