@@ -10,6 +10,9 @@ __all__ = ["InputError"]
 
 # Imported on first use, so that `clickwise --help` does not wait for numba.
 _HOMES = {
+    "allocate": "bandits.allocation",
+    "beta_prior": "bandits.prior",
+    "simulate": "bandits.simulation",
     "Bandit": "bandits.bandit",
     "Model": "model.model",
     "SignalIndex": "training.signal_index",

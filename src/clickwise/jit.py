@@ -13,6 +13,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, overload, register_jitable
 
 from clickwise.errors import notice
@@ -75,10 +76,12 @@ def _compile(function: Kernel, **flags: Any) -> Kernel:
     finally:
         numba.config.CACHE_DIR = previous
     cache = compiled._cache
-    load, save = cache.load_overload, cache.save_overload
+    save = cache.save_overload
 
-    def load_or_announce(*args: Any) -> Any:
-        if (found := load(*args)) is None:
+    def load_or_announce(signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler and scipy: 0.3 s and 75 MB that stored code does not need.
+        rtsys.initialize(context)
+        if (found := cache._load_overload(signature, context)) is None:
             _announce()
         return found
 

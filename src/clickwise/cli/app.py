@@ -1,5 +1,6 @@
 """Gather the commands, and turn errors into exit codes."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -60,4 +61,8 @@ def main() -> None:
     """The `clickwise` program."""
     # No command does dense algebra big enough to repay starting, and spinning, BLAS's threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.exit(run(sys.argv[1:]))
+    # Imports make many objects and no garbage; searching them for it takes a tenth of a small run.
+    gc.set_threshold(200_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
