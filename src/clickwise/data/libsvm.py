@@ -4,7 +4,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from clickwise.data.arrays import from_numpy
+from clickwise.data.arrays import allocate, from_numpy
 from clickwise.data.cells import byte, folded, pack, parse_number
 from clickwise.data.sparse_lines import (
     FEATURES,
@@ -15,7 +15,6 @@ from clickwise.data.sparse_lines import (
     Fault,
     Lines,
     Parsed,
-    allocate,
     end_row,
     first_fault,
     map_array,

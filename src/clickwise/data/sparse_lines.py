@@ -1,12 +1,12 @@
 """What the VW and LIBSVM parsers share: their buffers, their faults, and the step to Arrow."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from clickwise.data.arrays import from_numpy
+from clickwise.data.arrays import allocate, from_numpy
 from clickwise.data.sparse_words import STRIDE, copy
 from clickwise.jit import address_of, inline
 
@@ -42,11 +42,6 @@ class Parsed(NamedTuple):
     columns: dict[str, pa.Array]
     lines: np.ndarray
     faults: dict[int, str]
-
-
-def allocate(count: int, kind: Any) -> np.ndarray:
-    """Like `np.empty`, from Arrow's pool, which reuses pages where malloc would fault in new ones."""
-    return np.frombuffer(pa.allocate_buffer(count * np.dtype(kind).itemsize), kind)
 
 
 def new_lines(rows: int, size: int) -> Lines:

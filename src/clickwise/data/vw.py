@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from clickwise.data.arrays import from_numpy
+from clickwise.data.arrays import allocate, from_numpy
 from clickwise.data.cells import byte, parse_number
 from clickwise.data.sparse_lines import (
     BASE,
@@ -20,7 +20,6 @@ from clickwise.data.sparse_lines import (
     Fault,
     Lines,
     Parsed,
-    allocate,
     end_row,
     first_fault,
     new_lines,

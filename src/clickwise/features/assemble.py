@@ -24,6 +24,12 @@ def assemble(parts: Sequence[Rows]) -> Rows:
         cursors = offsets[:-1].copy()
         for part in parts:
             _place(part[:4], cursors, keys, values, fields)
+    return tidied(Rows(offsets, keys, values, fields))
+
+
+def tidied(rows: Rows) -> Rows:
+    """Rows with each key once and no zeros. Their arrays are used up."""
+    offsets, keys, values, fields = rows[:4]
     plain = tidy(offsets, keys, values, fields)
     total = offsets[-1]
     return Rows(offsets, keys[:total], NO_FLOATS if plain else values[:total], fields[:total])

@@ -10,7 +10,7 @@ import pyarrow as pa
 from clickwise.data.batch import Batch
 from clickwise.data.spelling import normalised
 from clickwise.data.values import texts
-from clickwise.features import bags, crosses, scalars
+from clickwise.features import bags, crosses, maps, scalars
 from clickwise.features.assemble import assemble
 from clickwise.features.keys import BIN, HOUR, ID, NEEDS_NORMALISING, WEEKDAY
 from clickwise.features.rows import NO_FLOATS, Rows
@@ -57,6 +57,12 @@ class Encoder:
 
     def uncrossed(self, batch: Batch, outcomes: bool = False) -> Rows:
         """Like `encode`, but far smaller where there are many crosses; `slices` adds them."""
+        rows = maps.encode(batch, self.bags) if self.bags and not self.scalars else None
+        if rows is None:
+            rows = self._features(batch)
+        return rows._replace(**targets(batch, self.schema.roles, outcomes))
+
+    def _features(self, batch: Batch) -> Rows:
         keys = self.scalar_keys(batch)
         rows = Rows(
             np.arange(len(batch) + 1) * keys.shape[1], keys.reshape(-1), NO_FLOATS, self._tiled(keys.size)
@@ -64,7 +70,7 @@ class Encoder:
         if self.bags:
             parts = [bags.encode(batch, column, field) for field, column in self.bags]
             rows = assemble([rows, *parts] if self.scalars else parts)
-        return rows._replace(**targets(batch, self.schema.roles, outcomes))
+        return rows
 
     def cross(self, rows: Rows) -> Rows:
         return crosses.cross(rows, self.crosses, len(self.schema.columns))

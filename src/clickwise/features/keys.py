@@ -173,6 +173,15 @@ def _printed_float(start: int, end: int) -> tuple[int, float]:
     return end, np.nan
 
 
+@inline
+def name_key(salt: Key, start: int, end: int, limit: int) -> tuple[Key, int]:
+    """The key of text taken letter for letter, and what it still needs."""
+    if start == end:
+        return missing_key(salt), 0
+    key, beyond_ascii = _hash(salt, start, end, limit)
+    return key, NEEDS_NORMALISING if beyond_ascii and _unstable(start, end) else 0
+
+
 @subroutine
 def text_key(salt: Key, part: int, start: int, end: int, limit: int) -> tuple[Key, int]:
     """The key of any text as an `ID` or a `NAME`, and what it still needs."""
@@ -188,10 +197,7 @@ def text_key(salt: Key, part: int, start: int, end: int, limit: int) -> tuple[Ke
             end, value = _printed_float(start, end)
             if value == value:
                 return float_key(salt, value), 0
-    if start == end:
-        return missing_key(salt), 0
-    key, beyond_ascii = _hash(salt, start, end, limit)
-    return key, NEEDS_NORMALISING if beyond_ascii and _unstable(start, end) else 0
+    return name_key(salt, start, end, limit)
 
 
 @subroutine
