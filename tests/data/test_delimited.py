@@ -110,6 +110,12 @@ def test_a_stray_quote_is_named_and_swallows_nothing(write, closing):
     assert cells(read(path, quotes=False), "title") == ["a", '"b', "c", f"d{closing}", "e"]
 
 
+def test_stray_quotes_are_told_from_a_cell_of_several_lines(write):
+    with pytest.raises(InputError, match="line 2: a stray quote"):
+        read(write('site,title,click\n"a, b","c,1\n\nd,e",0\n'))
+    assert cells(read(write('click,title\n1,"Hello\nworld, again"\n')), "title") == ["Hello\nworld, again"]
+
+
 def test_errors_give_the_line_that_an_editor_shows(write):
     path = write('Title\n\ntitle,n\n"two\nlines",1\n\n' + "a,2\n" * 200_000 + "b\n")
     with pytest.raises(InputError, match=r"log\.csv, line 200007: expected 2 fields, found 1"):

@@ -205,6 +205,8 @@ def test_sheets(tmp_path, caplog):
     path = workbook(tmp_path / "a.xlsx", may=may, june=june)
     assert read(path).numbers("views").tolist() == [1234.5, 3.052]
     assert "not 'june'" in caplog.text
+    mixed = workbook(tmp_path / "b.xlsx", only=[["views"], ["1,5"], ["2.5"], [3.052]])
+    assert read(mixed).numbers("views").tolist() == [1.5, 2.5, 3.052]
     with pytest.raises(InputError, match="row 4, column 'views'"):
         read(path, sheet="June").numbers("views")
     with pytest.raises(InputError, match="did you mean 'june'"):

@@ -34,6 +34,12 @@ def trimmed(start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
+@inline
+def unmarked(start: int) -> int:
+    """Where a line starts after any byte order mark, as files that were joined have them."""
+    return start + 3 if peek(start, np.int32) & 0xFFFFFF == 0xBFBBEF else start
+
+
 @subroutine
 def folded(start: int, end: int) -> int:
     """A cell of up to seven bytes as one number, ignoring letter case; -1 for a longer cell."""

@@ -17,7 +17,7 @@ from clickwise.data.header import MAX_TITLE_ROWS, find_header
 from clickwise.data.options import loose
 from clickwise.data.part import Part, Piece, Request
 from clickwise.data.records import text_of_value
-from clickwise.data.spelling import decimal_mark
+from clickwise.data.spelling import EITHER, decimal_mark
 from clickwise.errors import InputError, notice, suggest
 
 _SAMPLE = 1000
@@ -77,7 +77,10 @@ def _texts(row: list[Any], decimal: str = ".") -> list[str]:
 
 def _text(cell: Any, decimal: str) -> str:
     text = text_of_value(cell) or ""
-    return text.replace(".", decimal) if isinstance(cell, float | datetime.timedelta) else text
+    if "." not in text or not isinstance(cell, float | datetime.timedelta):
+        return text
+    # With an exponent, 3.052 has one meaning under either mark.
+    return text + "e0" * ("e" not in text) if decimal == EITHER else text.replace(".", decimal)
 
 
 def _cells(sheet: Any) -> list[list[Any]]:

@@ -6,7 +6,7 @@
 
 import numpy as np
 
-from clickwise.data.cells import byte, folded, pack, parse_number
+from clickwise.data.cells import byte, folded, pack, parse_number, unmarked
 from clickwise.data.options import MAX_NESTING
 from clickwise.data.simd import copy16, lowest_bit, matches, poke
 from clickwise.jit import inline, lean_kernel, peek, subroutine
@@ -104,9 +104,7 @@ def scan(
     stack = len(table) - MAX_NESTING - 2
     at, line, count, known, filled = text, 0, 0, 1, 0
     while at < text + size:
-        at += (
-            3 if peek(at, np.int32) & 0xFFFFFF == 0xBFBBEF else 0
-        )  # files joined with their byte order marks
+        at = unmarked(at)
         at = _skip(at)
         blank, before, verdict, depth, lists, node = byte(at) == _LF, filled, MALFORMED, 0, 0, 0
         while (depth > 0) | (byte(at) == _OBJECT):

@@ -7,7 +7,7 @@ Arrays that are walked once for each cell are passed by address, which spares th
 
 import numpy as np
 
-from clickwise.data.cells import byte
+from clickwise.data.cells import byte, unmarked
 from clickwise.data.simd import copy16, count_bits, lowest_bit, matches, poke
 from clickwise.jit import address_of, inline, lean_kernel, peek, prefetch, subroutine
 
@@ -115,6 +115,7 @@ def split_any(
     at, end, put, cells, count, line, linefeed = text, text + size, out + width, width, 0, 0, np.int64(_LF)
     while at < end:
         start, first, fields, filled, breaks, stray = at, cells, 0, 0, 0, False
+        head = tail = 0  # the fields on the first line, and where the last starts, were quotes plain text
         while fields == 0 or byte(at - 1) != _LF:
             opening, close = _unpadded(at, separator), 0
             if (byte(opening) == _QUOTE) & (quotes > 0):
@@ -128,7 +129,9 @@ def split_any(
                 at = opening + 1
                 while at < close:
                     poke(put, np.uint8, byte(at))
-                    breaks += byte(at) == _LF
+                    if byte(at) == _LF:
+                        head = head if breaks else fields + _count(opening, at, separator)
+                        breaks, tail = breaks + 1, at + 1
                     put, at = put + 1, at + 1 + (byte(at) == _QUOTE)
             else:
                 filled = fields if stop > opening + (byte(opening) < _SPACE) else filled
@@ -139,10 +142,11 @@ def split_any(
             poke(ends + 4 * cells, np.int32, put - out)
             poke(put, np.uint8, separator)
             put, at = put + 1, stop + 1
-        if (breaks > 0) & (quotes == 1) & (width > 1):
-            # Two stray quotes look like one long cell, but each line between them is a whole row.
-            separators = _count(start, _next_break(start, linefeed), separator)
-            stray |= (separators == width - 1) & (_count(start, at, separator) >= (breaks + 1) * (width - 1))
+        # Two stray quotes look like one long cell, but its first and last lines are whole rows.
+        if (head == width) & (quotes == 1) & (width > 1) and _count(tail, at, separator) >= width - 1:
+            # Unless the one starts with a label and the other with a word.
+            labelled = (byte(start) | 1 == 49) & (byte(start + 1) == separator)
+            stray |= not (labelled & (byte(tail) > 64))
         if stray:
             at, breaks = _next_break(start, linefeed) + 1, 0
         fits = (fields >= width) & (filled <= width) & (not stray)
@@ -164,9 +168,7 @@ def mark_data(
     for row in range(len(rows)):
         first = ends + 4 * rows[row]
         at, end = text + peek(first, np.int32) + 1, text + peek(first + 4 * width, np.int32)
-        at += (
-            3 if peek(at, np.int32) & 0xFFFFFF == 0xBFBBEF else 0
-        )  # files joined with their byte order marks
+        at = unmarked(at)
         same = 0
         while at < end:
             letter = byte(at)
