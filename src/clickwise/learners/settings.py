@@ -13,7 +13,7 @@ from clickwise.learners.rules import RULES, Rule
 
 RATES = ("gradients", "counts", "global")
 # For a model with no data to tune on.
-DEFAULTS = {"alpha": 0.1, "beta": 1.0, "l1": 0.0, "l2": 1.0, "min_count": 2.0}
+DEFAULTS = {"alpha": 0.1, "beta": 1.0, "l1": 0.0, "l2": 0.0, "min_count": 2.0}
 
 
 @dataclass(frozen=True)

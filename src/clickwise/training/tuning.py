@@ -18,12 +18,13 @@ FEWEST = 10  # rows of each class, below which a choice would be noise
 GRID = {
     "alpha": [0.001, 0.002, 0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.17, 0.3, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0],
     "beta": [0.01, 0.1, 1.0, 5.0],
-    "l1": [0.0, 0.1, 0.5, 1.5, 4.0],
+    "l1": [0.0, 0.5, 1.5, 4.0],
     "l2": [0.0, 1.0, 5.0, 20.0],
     "min_count": [0.0, 2.0, 5.0],
 }
 FOBOS_L1 = [0.0, 1e-6, 1e-5, 1e-4]  # it shrinks in every round, so its l1 is on another scale
 ROUNDS = 6
+SPARSE = 1e-3  # the share of the loss that L1 may cost: it gives a far smaller model, which chases noise less
 WORTHWHILE = 2e-4  # the share of the loss that a round must save for another to follow
 
 
@@ -69,7 +70,8 @@ def tune(trials: Trials, given: Settings) -> Settings | None:
         fresh = [each for each in dict.fromkeys(candidates) if each not in tried]
         if not fresh:
             break
-        tried.update(zip(fresh, trials.losses(fresh), strict=True))
+        for each, loss in zip(fresh, trials.losses(fresh), strict=True):
+            tried[each] = loss * (1 if each.l1 else 1 + SPARSE)
         previous, best = best, min(tried, key=tried.__getitem__)
         if done and tried[previous] - tried[best] <= WORTHWHILE * tried[best]:
             break
