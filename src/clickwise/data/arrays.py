@@ -11,11 +11,6 @@ def allocate(count: int, dtype: type) -> np.ndarray:
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
-def allocate(count: int, kind: type) -> np.ndarray:
-    """Like `np.empty`, from Arrow's pool, which reuses pages where malloc would fault in new ones."""
-    return np.frombuffer(pa.allocate_buffer(count * np.dtype(kind).itemsize), kind)
-
-
 def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
     """Numbers or booleans as an Arrow array, null where `missing` is set."""
     flags = values.dtype == bool
