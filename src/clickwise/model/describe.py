@@ -64,6 +64,23 @@ def metrics(title: str, summary: Summary) -> Table:
     return Table(title, ["", ""], rows)
 
 
+def runs(model: "Model", count: int = 10) -> Table:
+    """The latest runs that trained it."""
+    rows = [
+        [
+            run["run"],
+            run["rows"],
+            run["first"],
+            run["last"],
+            run["parent"],
+            ", ".join(run["inputs"])
+            + (f" ({run['files']:,} files in all)" * (run["files"] > len(run["inputs"]))),
+        ]
+        for run in model.contents.notes.get("history", [])[-count:]
+    ]
+    return Table("Training runs", ["run", "rows", "from", "to", "parent", "inputs"], rows)
+
+
 def influential(model: "Model", count: int) -> Table:
     return _effects("Most influential features", [(f.name, f.weight) for f in model.influential(count)])
 

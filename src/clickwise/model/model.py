@@ -22,9 +22,10 @@ from clickwise.features.schema import Schema
 from clickwise.learners import kinds
 from clickwise.learners.contract import Learner, probabilities
 from clickwise.learners.settings import Settings
-from clickwise.model import pieces, scoring
+from clickwise.model import checked, pieces, scoring
 from clickwise.model.learning import learn_all_or_nothing
 from clickwise.model.names import Feature
+from clickwise.model.period import Period
 from clickwise.model.pieces import Watch
 from clickwise.model.stored import Contents
 
@@ -39,7 +40,8 @@ class Model:
 
     `cw.train` makes a model from data, and tunes it. `Model(...)` starts an empty one, for `learn_one`: it takes
     `train`'s options about columns and learning, uses defaults for the rest, and takes in new keys as they come.
-    Methods that take `data` also take the reading options, such as `names=` or `skip_bad_rows=True`.
+    Methods that take `data` also take the reading options, such as `names=` or `skip_bad_rows=True`,
+    and `since=` and `until=`.
     """
 
     def __init__(self, **options: Any) -> None:
@@ -95,15 +97,16 @@ class Model:
 
     def open(self, data: Any, reading: dict[str, Any], outcomes: bool = False) -> Source:
         """Data as a source, whose header is known by this model's columns."""
-        options = ReadOptions.take(reading)
-        refuse_unknown(reading, ReadOptions)
+        options, period, time = ReadOptions.take(reading), Period.take(reading), reading.pop("time", None)
+        refuse_unknown(reading, ReadOptions, Period)
         if isinstance(data, Mapping) and not all(
             isinstance(v, list) or (hasattr(v, "__array__") and not np.isscalar(v)) for v in data.values()
         ):
             data = [data]
-        return open_source(
+        source = open_source(
             data, options, expect=self.encoder.columns(outcomes), fallback_names=self.schema.names
         )
+        return period.of(source, time, self.schema)
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
         """Each row's probability. A bad row that is skipped gets NaN."""
@@ -119,8 +122,11 @@ class Model:
 
     def _each(self, data: Any, reading: dict[str, Any], score: Callable[[Rows], np.ndarray]) -> np.ndarray:
         with self.lock:
-            found = pieces.scored(
-                self.open(data, reading), self.encoder, lambda piece: scoring.scores(piece, score)
+            found = checked.scored(
+                self.contents,
+                self.open(data, reading),
+                self.encoder,
+                lambda piece: scoring.scores(piece, score),
             )
             return np.concatenate([np.empty(0), *found])
 

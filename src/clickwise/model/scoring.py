@@ -17,8 +17,9 @@ from clickwise.features.naming import Namer
 from clickwise.features.rows import Rows
 from clickwise.learners.contract import probabilities
 from clickwise.learners.settings import Settings
-from clickwise.model import pieces, sampling
+from clickwise.model import checked, pieces, sampling
 from clickwise.model.learning import record
+from clickwise.model.period import Period
 from clickwise.model.pieces import Piece, Watch
 from clickwise.storage import PathLike
 
@@ -58,8 +59,8 @@ def predict_to_file(
             columns = {name: piece.batch.column(own) for name, own in kept.items()}
             return piece.rows.size, writer.encode(columns | {n: scores(piece, f) for n, f in scorers.items()})
 
-        for size, encoded in pieces.scored(
-            source, model.encoder, work, extra=[*kept.values()], progress=progress
+        for size, encoded in checked.scored(
+            model.contents, source, model.encoder, work, extra=[*kept.values()], progress=progress
         ):
             writer.write(encoded)
             rows += size
@@ -81,7 +82,8 @@ def labelled(model: "Model", data: Any, options: dict[str, Any]) -> tuple[Source
     given = Layout(
         **{name: options.pop(name, None) for name in ("label", "positive", "successes", "trials", "weight")}
     )
-    refuse_unknown(options, ReadOptions)
+    period, time = Period.take(options), options.pop("time", None)
+    refuse_unknown(options, ReadOptions, Period)
     expected = [*given.named(), *model.encoder.columns(outcomes=True)]
     source = open_source(data, reading, expect=expected, fallback_names=model.schema.names)
     roles = replace(model.schema.roles, group=None, time=None)
@@ -95,7 +97,8 @@ def labelled(model: "Model", data: Any, options: dict[str, Any]) -> tuple[Source
         roles = replace(roles, weight=given.weight)
     if given.positive is not None:
         roles = replace(roles, positive=str(given.positive))
-    return source, Encoder(replace(model.schema, roles=roles)), sampled_at
+    source.totals |= bool(roles.trials)
+    return period.of(source, time, model.schema), Encoder(replace(model.schema, roles=roles)), sampled_at
 
 
 def evaluate(
@@ -115,8 +118,8 @@ def evaluate(
     if watch is not None:
         watch.start(source, encoder.schema)
     metrics, extra = ExactMetrics(), watch.columns if watch else ()
-    for piece, predicted in pieces.scored(
-        source, encoder, work, outcomes=True, extra=extra, progress=progress
+    for piece, predicted in checked.scored(
+        model.contents, source, encoder, work, outcomes=True, extra=extra, progress=progress
     ):
         record(metrics, piece, predicted)
         if watch is not None:

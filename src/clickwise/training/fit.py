@@ -2,31 +2,61 @@
 
 import collections
 import copy
-from dataclasses import asdict, replace
+import functools
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from clickwise.data.attached import with_arrays
-from clickwise.data.options import ReadOptions
+from clickwise.data.options import ReadOptions, column_list
 from clickwise.data.source import Progress, Source, open_source
 from clickwise.errors import InputError, notice, refuse_unknown
-from clickwise.evaluation.metrics import Metrics, Summary
-from clickwise.features.layout import Layout
+from clickwise.evaluation.metrics import ROWS, Metrics, Summary
+from clickwise.features.layout import Columns, Layout
+from clickwise.features.schema import Schema
 from clickwise.learners import kinds
-from clickwise.learners.settings import Settings, flag
+from clickwise.learners.settings import Settings
+from clickwise.model import drift, history
 from clickwise.model.learning import learn_pieces
 from clickwise.model.model import Model, load_model
-from clickwise.model.pieces import Watch, to_learn
+from clickwise.model.period import Between, ByTime, Period, find_clock, last, written
+from clickwise.model.pieces import Watch
 from clickwise.model.stored import Contents
-from clickwise.training.prepare import choose_settings, infer_schema
+from clickwise.training import prepare, resume
+from clickwise.training.feed import Feed
 
-# These describe a day's file rather than the model, so they may differ from run to run.
-PER_RUN = ("negative_rate", "sampled_at")
+
+@dataclass(frozen=True)
+class Routine:
+    """The options of a job that runs day after day."""
+
+    resume: Any = None  # a model, or its file
+    add: Columns = ()
+    again: bool = False
+    test_last: Any = None
+    order: str = "auto"
+
+    @classmethod
+    def take(cls, keywords: dict[str, Any]) -> "Routine":
+        given = {field.name: keywords.pop(field.name, None) for field in fields(cls)}
+        given["add"] = column_list(given["add"])
+        if given["add"] and given["resume"] is None:
+            raise InputError("--add goes with --resume; a new model takes every column")
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def earlier(self) -> Model | None:
+        """A copy of the model to go on from, so that a run that fails changes nothing."""
+        if not isinstance(self.resume, Model):
+            return None if self.resume is None else load_model(self.resume)
+        model = copy.deepcopy(self.resume)
+        model.checksum = self.resume.checksum
+        return model
 
 
 class Run(NamedTuple):
     model: Model
     metrics: Summary  # progressive, over this run's rows alone
     source: Source
+    test: Summary | None = None  # of the newest rows, before any of them was learned
 
 
 def fit(
@@ -35,25 +65,47 @@ def fit(
     """`options` are the keywords of `cw.train`."""
     options = dict(options)
     data = with_arrays(data, options)
-    resume, reading = options.pop("resume", None), ReadOptions.take(options)
+    routine, period, reading = Routine.take(options), Period.take(options), ReadOptions.take(options)
     layout, given = Layout.take(options), Settings.given(options)
-    refuse_unknown(options, ReadOptions, Layout, Settings)
-    if resume is None:
-        settings = Settings(**given)
+    refuse_unknown(options, ReadOptions, Layout, Settings, Routine, Period)
+    if (earlier := routine.earlier()) is None:
+        settings, schema, notes, parent = Settings(**given), None, {}, None
         source = open_source(data, reading, expect=layout.named())
-        model = _start(source, layout, settings)
+        survey = functools.partial(prepare.survey, layout=layout)
     else:
-        model = copy.deepcopy(resume) if isinstance(resume, Model) else load_model(resume)
+        settings, schema = resume.settings_for(earlier.settings, given), earlier.schema
+        notes, parent = earlier.contents.notes, earlier.checksum
         if layout.policy:
-            model.contents.schema = layout.policy.at_home(model.schema).recorded(model.schema)
-        expected = [*layout.named(), *model.encoder.columns(outcomes=True)]
-        source = open_source(data, reading, expect=expected, fallback_names=model.schema.names)
-        _resume(model, source, layout, given)
-    if watch is not None:
-        watch.start(source, model.schema)
-    metrics = None if resume is None else Metrics()
-    pieces = to_learn(source, model.encoder, watch, progress)
-    collections.deque(learn_pieces(model.contents, pieces, watch, metrics), maxlen=0)
+            schema = layout.policy.at_home(schema).recorded(schema)
+        expected = [*layout.named(), *earlier.encoder.columns(outcomes=True)]
+        source = open_source(data, reading, expect=expected, fallback_names=schema.names)
+        survey = functools.partial(resume.survey, layout=layout, earlier=schema, add=routine.add)
+    source = selected(source, layout, period, schema)
+    older, newest = _split(source, routine.test_last, layout, schema)
+    feed = Feed(older, survey, routine.order, settings.seed, progress)
+    recorder = history.Recorder(notes, feed.schema, feed.clock, routine.again)
+    feed.see = recorder.see
+    feed.settle(ahead=watch is not None)  # what a watch has seen cannot be taken back
+    while True:
+        model = _start(feed, layout, settings) if earlier is None else _go_on(earlier, feed, layout, settings)
+        if watch is not None:
+            watch.start(feed.source, model.schema)
+        metrics, before = None if earlier is None else Metrics(), model.metrics.rows
+        _learn(model, feed, watch, metrics)
+        if not feed.misled():
+            break
+        earlier = routine.earlier()
+    test = None
+    if newest is not None:
+        test = model.evaluate(newest, sampled_at=settings.sampled_at, progress=progress)
+        feed.follow(newest)
+        collections.deque(
+            learn_pieces(model.contents, feed.pieces(model.encoder, watch), watch, metrics), maxlen=0
+        )
+    if feed.cut:  # rows are the file's, not their slices
+        extra = model.metrics.rows - before - feed.rows
+        for counted in filter(None, (model.contents.metrics, metrics)):
+            counted.sums[ROWS] -= extra
     summary = model.metrics if metrics is None else metrics.summary()
     if not summary.weight:
         raise InputError(f"{source.name} has no rows to learn from")
@@ -61,20 +113,58 @@ def fit(
         notice(
             f"{'Every' if summary.positives else 'No'} row of {source.name} has the event; check the label."
         )
-    return Run(model, summary, source)
+    recorder.write(model.contents.notes, source, summary.rows, parent, test)
+    return Run(model, summary, source, test)
 
 
-def _start(source: Source, layout: Layout, given: Settings) -> Model:
-    schema, window = infer_schema(source, layout)
-    settings, tuning = choose_settings(window, schema, given)
-    return Model.of(Contents(schema, settings, kinds.create(settings), notes={"tuning": tuning}))
+def selected(source: Source, layout: Layout, period: Period, earlier: Schema | None = None) -> Source:
+    """The rows to learn: no total rows, only those of the period, and with --time, the oldest file first."""
+    source.totals |= bool(layout.trials or (earlier and earlier.roles.trials and not layout.label))
+    time = layout.time or (earlier and earlier.roles.time)
+    if time and len(source.parts) > 1 and source.rereadable:
+        source = ByTime(source, find_clock(source, time, earlier))
+    return period.of(source, layout.time, earlier)
 
 
-def _resume(model: Model, source: Source, layout: Layout, given: dict[str, Any]) -> None:
-    """Let the options of the first run be repeated, and refuse any that would now mean something else."""
-    contents = model.contents
-    settings = replace(contents.settings, **given)
-    for name, value in asdict(contents.settings).items():
-        if getattr(settings, name) != value and name not in PER_RUN:
-            raise InputError(f"the model was trained with {flag(name)} {value}, which --resume cannot change")
-    contents.settings, contents.schema = settings, layout.resumed(contents.schema, source)
+def _split(
+    source: Source, test_last: Any, layout: Layout, earlier: Schema | None
+) -> tuple[Source, Source | None]:
+    """The rows before the test, and the test."""
+    if test_last is None:
+        return source, None
+    clock = find_clock(source, layout.time, earlier)
+    start = last(source, clock, test_last, "--test-last")
+    older, newest = Between(source, clock, until=start, undated=True), Between(source, clock, since=start)
+    newest.quiet = True
+    if not any(older.stream(len, [clock.name], peek=True)):
+        raise InputError(
+            f"--test-last {test_last} leaves nothing to train on: {source.name} has no rows before {written(start)}"
+        )
+    return older, newest
+
+
+def _start(feed: Feed, layout: Layout, given: Settings) -> Model:
+    prepare.refuse_leaks(feed.schema, feed.window, layout)
+    settings, tuning = prepare.choose_settings(feed.window, feed.schema, given)
+    return Model.of(Contents(feed.schema, settings, kinds.create(settings), notes={"tuning": tuning}))
+
+
+def _go_on(model: Model, feed: Feed, layout: Layout, settings: Settings) -> Model:
+    contents, added = model.contents, feed.schema.column_names[len(model.schema.columns) :]
+    if added:
+        prepare.refuse_leaks(
+            feed.schema, feed.window, replace(layout, allow=[*layout.allow, *model.schema.column_names])
+        )
+    resume.tell_new_columns(feed.source, feed.schema, model.schema)
+    contents.settings, contents.schema, model.checksum = settings, feed.schema, None
+    return model
+
+
+def _learn(model: Model, feed: Feed, watch: Watch | None, metrics: Metrics | None) -> None:
+    """One pass. The rows are checked against the last run's profile, and leave one for the next."""
+    encoder, notes = model.encoder, model.contents.notes
+    sample = drift.recent(encoder, feed.window.batch)
+    drift.tell(feed.source.name, encoder, sample, model.learner, notes.get("profile", {}), sample.size)
+    collections.deque(learn_pieces(model.contents, feed.pieces(encoder, watch), watch, metrics), maxlen=0)
+    if sample.size >= drift.FEWEST:
+        notes["profile"] = drift.profile(encoder, sample, model.learner)

@@ -21,6 +21,13 @@ STEP = 16_384  # rows of the window encoded at a time
 
 
 def infer_schema(source: Source, layout: Layout) -> tuple[Schema, Window]:
+    schema, window = survey(source, layout)
+    refuse_leaks(schema, window, layout)
+    return schema, window
+
+
+def survey(source: Source, layout: Layout) -> tuple[Schema, Window]:
+    """A schema that is not yet checked for leaks, and the window that it came from."""
     schema = layout.schema(source)
     source.match(layout.allow)
     roles = schema.roles
@@ -32,7 +39,6 @@ def infer_schema(source: Source, layout: Layout) -> tuple[Schema, Window]:
         schema = layout.policy.restricted(schema, names)
         names = [name for name in names if not schema.ignores(name)]
     schema = infer.infer(schema, window.batch, window.positive, names, layout.allow)
-    refuse_leaks(schema, window, layout)
     return layout.policy.recorded(schema) if layout.policy else schema, window
 
 

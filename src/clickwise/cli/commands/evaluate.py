@@ -1,17 +1,18 @@
 from typing import Any
 
-from clickwise.cli import output, training
+from clickwise.cli import daily, output, training
 from clickwise.cli.options import Data, Json, ModelFile, Panel, Report, Slice, shares
 from clickwise.cli.reading import reading
 
 PANEL = Panel.PREDICT
 
 
-@shares(outcome=training.outcome, read=reading)
+@shares(outcome=training.outcome, period=daily.period, read=reading)
 def command(
     model: ModelFile,
     data: Data,
     outcome: dict[str, Any],
+    period: dict[str, Any],
     read: dict[str, Any],
     report: Report = None,
     slice: Slice = None,
@@ -24,7 +25,7 @@ def command(
 
     reporter, loaded = Reporter.asked(report, slice), load_model(model)
     with output.progress("Evaluating") as progress:
-        summary = loaded.evaluate(data, watch=reporter, progress=progress, **outcome, **read)
+        summary = loaded.evaluate(data, watch=reporter, progress=progress, **outcome, **period, **read)
     if reporter:
         reporter.write(loaded, summary, trained=False)
     if as_json:

@@ -15,7 +15,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show a model's columns, settings and most influential features."""
-    from clickwise.model import describe
+    from clickwise.model import describe, history
     from clickwise.model.model import load_model
 
     loaded = load_model(model)
@@ -23,10 +23,14 @@ def command(
     if as_json:
         facts = {"schema": loaded.schema, "settings": loaded.settings, "checksum": loaded.checksum}
         facts["influential"] = [feature._asdict() for feature in loaded.influential(top)]
-        output.print_json(asdict(loaded.metrics) | size._asdict() | facts | loaded.contents.notes)
+        output.print_json(
+            asdict(loaded.metrics) | size._asdict() | facts | history.shown(loaded.contents.notes)
+        )
         return
     output.print_table(*describe.columns(loaded.schema, brief=False))
     output.print_table(*describe.settings(loaded))
+    if "history" in loaded.contents.notes:
+        output.print_table(*describe.runs(loaded))
     output.print_table(*describe.metrics("Progressive validation, over all rows learned", loaded.metrics))
     output.print_table(*describe.influential(loaded, top))
     print(

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from clickwise.cli import output, training
+from clickwise.cli import daily, output, training
 from clickwise.cli.options import Data, Json, ModelFile, Panel, option, shares
 from clickwise.cli.reading import reading
 from clickwise.errors import InputError
@@ -11,10 +11,11 @@ from clickwise.errors import InputError
 PANEL = Panel.PREDICT
 
 
-@shares(registry=training.registry, read=reading)
+@shares(period=daily.period, registry=training.registry, read=reading)
 def command(
     model: ModelFile,
     data: Data,
+    period: dict[str, Any],
     registry: dict[str, Any],
     read: dict[str, Any],
     out: Annotated[
@@ -40,7 +41,7 @@ def command(
         raise InputError("with --json, --keep and --uncertainty need -o FILE")
     loaded = load_model(model)
     vet_model(loaded.schema, **registry)
-    source = loaded.open(data, read)
+    source = loaded.open(data, read | period)
     if as_json and out is None:
         probabilities = loaded.predict(source)
         output.print_json({"rows": len(probabilities), "probabilities": probabilities})

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from clickwise.cli import output, training
-from clickwise.cli.options import Data, Json, Panel, Report, Slice, option, shares
+from clickwise.cli import daily, output, training
+from clickwise.cli.options import Data, Json, Panel, Report, Slice, shares
 from clickwise.cli.reading import reading
 
 PANEL = Panel.PREDICT
@@ -15,6 +15,7 @@ PANEL = Panel.PREDICT
     outcome=training.outcome,
     columns=training.columns,
     learning=training.learning,
+    routine=daily.routine,
     registry=training.registry,
     read=reading,
 )
@@ -24,9 +25,9 @@ def command(
     outcome: dict[str, Any],
     columns: dict[str, Any],
     learning: dict[str, Any],
+    routine: dict[str, Any],
     registry: dict[str, Any],
     read: dict[str, Any],
-    resume: Annotated[Path | None, option("MODEL", "Go on from this model.")] = None,
     report: Report = None,
     slice: Slice = None,
     as_json: Json = False,
@@ -40,9 +41,7 @@ def command(
     check_writable(out, inputs=data)
     reporter = Reporter.asked(report, slice)
     with output.progress("Training") as progress:
-        run = fit(
-            data, {**outcome, **columns, **learning, **registry, **read, "resume": resume}, reporter, progress
-        )
+        run = fit(data, {**outcome, **columns, **learning, **registry, **read, **routine}, reporter, progress)
     model = run.model
     model.save(out)
     if reporter:
@@ -50,11 +49,15 @@ def command(
     size = model.learner.size()
     if as_json:
         facts = {"bad_rows": run.source.bad_rows.count, "schema": model.schema, "settings": model.settings}
-        output.print_json(asdict(run.metrics) | size._asdict() | facts)
+        output.print_json(asdict(run.metrics) | size._asdict() | facts | {"test": run.test})
         return
     output.print_table(*describe.columns(model.schema))
     output.print_table(*describe.settings(model))
     output.print_table(
         *describe.metrics("Progressive validation (each row scored before it was learned)", run.metrics)
     )
+    if run.test:
+        title = f"Test on the last {routine['test_last']} (scored before any of it was learned)"
+        output.print_table(*describe.metrics(title, run.test))
+        print("The test rows were then learned, so the saved model has them too.")
     print(f"Saved {output.plain(out)}: {size.features:,} features, {size.nonzero:,} with a weight.")

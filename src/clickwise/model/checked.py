@@ -1,0 +1,30 @@
+"""A scoring pass that looks out for drifting columns, and for rows that the model was trained on."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from clickwise.data.source import Source
+from clickwise.features.encoder import Encoder
+from clickwise.model import history, pieces
+from clickwise.model.drift import Lookout
+from clickwise.model.pieces import Piece
+from clickwise.model.stored import Contents
+
+T = TypeVar("T")
+
+
+def scored(
+    model: Contents, source: Source, encoder: Encoder, work: Callable[[Piece], T], **how: Any
+) -> Iterator[T]:
+    """`pieces.scored`, with notices at its end."""
+    notes, lookout = model.notes, Lookout()
+    marker = history.marker_for(notes, model.schema) if how.get("outcomes") and "marks" in notes else None
+    for piece, result in pieces.scored(source, encoder, lambda piece: (piece, work(piece)), **how):
+        lookout.see(piece.rows, piece.batch.bad)
+        if marker is not None and marker.found is None:
+            marker.see(*history.good_rows(piece.batch, piece.rows.labels))
+        yield result
+    if "profile" in notes:
+        lookout.tell(source.name, encoder, model.learner, notes["profile"])
+    if marker is not None:
+        history.tell_if_learned(notes, marker)

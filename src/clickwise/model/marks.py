@@ -1,0 +1,153 @@
+"""Marks by which rows are known again, whatever their file's name, format or compression.
+
+A mark is the fingerprint of a stretch of rows that says too much to come twice by chance. One is taken from the
+start of each file. Others are taken all along, from the distances between changes of label, at the places where
+that fingerprint is smallest (as in Broder's min-wise sketches), so a later run picks the same places.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from clickwise.data.arrays import values_of
+from clickwise.data.batch import Batch
+from clickwise.features import scalars
+from clickwise.features.keys import ID, U, mix
+from clickwise.jit import lean_kernel
+from clickwise.model.period import Clock
+
+ALONG = 64  # marks of a run, besides those of its files' starts
+HEAD = 1024  # rows that make a file's start
+# What a start must hold to be marked: distinct rows, and then rows of each class if the rest is to play no part.
+DISTINCT, EACH_CLASS = 24, 8
+IRREGULAR = 16  # of the 64 distances in a stretch
+_PLACE = 32  # a mark's high bits say where it was taken, and its low bits what the row there held
+_TABLE = 1 << 16
+
+
+@lean_kernel
+def _roll(changes: np.ndarray, bits: np.ndarray, first: int, state: np.ndarray, out: np.ndarray) -> None:
+    """For each change of label, a hash of the last 64; or all ones, if they came too regularly to say much."""
+    rolled, flags, irregular, previous, gap, earlier = (
+        state[0],
+        state[1],
+        state[2],
+        state[3],
+        state[4],
+        state[5],
+    )
+    for i in range(len(changes)):
+        row = U(first + changes[i])
+        step = (row - previous) ^ (U(bits[changes[i]]) << U(32))
+        odd = U(step != earlier)
+        irregular = irregular + odd - (flags >> U(63))
+        rolled, flags = (rolled << U(1)) + mix(step), (flags << U(1)) | odd
+        previous, gap, earlier = row, step, gap
+        out[i] = mix(rolled) if irregular >= U(IRREGULAR) else ~U(0)
+    state[0], state[1], state[2], state[3], state[4], state[5] = (
+        rolled,
+        flags,
+        irregular,
+        previous,
+        gap,
+        earlier,
+    )
+
+
+class Marker:
+    """Takes the marks of rows that it sees in order, and notes the first of the `known` ones that they hold."""
+
+    def __init__(self, columns: Sequence[str], clock: Clock | None, known: Iterable[int] = ()) -> None:
+        self.columns, self.clock = columns, clock
+        self.found: tuple[int, Batch, int] | None = None  # a known mark, and the batch and row that hold it
+        self._known = np.unique(np.fromiter(known, np.uint64))
+        self._maybe = np.zeros(_TABLE, bool)
+        self._places = (self._known >> U(_PLACE)).astype(np.uint32)
+        self._maybe[self._places.astype(np.uint16)] = True
+        self._smallest = np.empty(0, np.uint64)
+        self._recipes = scalars.recipes([(name, ID, ()) for name in columns])
+        self._state, self._rows, self._label = np.zeros(6, np.uint64), 0, np.float32(0)
+        self._along, self._starts = np.empty(0, np.uint64), list[int]()
+        self._part: tuple[int, Batch] | None = None
+        self._begin()
+
+    def _begin(self) -> None:
+        self._head, self._events, self._size = np.empty(0, np.uint64), np.zeros(2, int), np.zeros(2, int)
+
+    def see(self, batch: Batch, labels: np.ndarray) -> None:
+        if not len(batch):
+            return
+        if self._part is None or self._part[0] != batch.part:
+            self.end_part()
+            self._part = batch.part, batch
+        if (room := HEAD - len(self._head)) > 0:
+            self._head = np.r_[self._head, self._hashes(batch, labels, np.arange(min(room, len(batch))))]
+            self._events += np.count_nonzero(labels[:room] > 0), np.count_nonzero(labels[:room] < 1)
+            self._look(self._prefixes(), self._part[1], np.zeros(HEAD, int))
+        self._size += len(batch), np.count_nonzero(labels)
+        self._follow(batch, labels)
+
+    def end_part(self) -> None:
+        if self._part is not None and len(np.unique(self._head)) >= DISTINCT:
+            mark = self._prefixes()[-1:]
+            if self._events.min() < EACH_CLASS:
+                mark = mix(mark + mix(self._size.astype(np.uint64) << np.array([32, 0], np.uint64)).sum())
+                self._look(mark, self._part[1], np.zeros(1, int))
+            if self._events.min() >= 2 or 2 <= self._size[1] < self._size[0] - 1 or self._size[0] > HEAD:
+                self._starts.append(int(mark[0]))
+        self._part = None
+        self._begin()
+
+    def marks(self) -> list[int]:
+        """All that were taken. A stretch that came twice may come again, so then no stretch is trusted."""
+        self.end_part()
+        along = self._along.tolist()
+        twice = len({mark >> _PLACE for mark in along}) < len(along)
+        return [*([] if twice else along), *dict.fromkeys(self._starts)]
+
+    def _prefixes(self) -> np.ndarray:
+        """A fingerprint of each first so many rows, by which a short file is known after it has grown."""
+        return np.cumsum(mix(self._head + np.arange(len(self._head), dtype=np.uint64)))
+
+    def _follow(self, batch: Batch, labels: np.ndarray) -> None:
+        changes = np.flatnonzero(labels != np.r_[self._label, labels[:-1]])
+        rolled = np.empty(len(changes), np.uint64)
+        _roll(changes, labels.view(np.uint32), self._rows, self._state, rolled)
+        self._rows, self._label = self._rows + len(batch), labels[-1]
+        bound = self._smallest[-1] if len(self._along) == ALONG else ~U(0)
+        low = np.flatnonzero(rolled < bound)
+        low = low[np.argsort(rolled[low], kind="stable")[:ALONG]]
+        asked = np.flatnonzero(self._maybe[rolled.astype(np.uint16)]) if len(self._known) else low[:0]
+        asked = asked[np.isin(rolled[asked].astype(np.uint32), self._places)] if len(asked) else asked
+        if len(places := np.r_[low, asked]):
+            rows = changes[places]
+            held = self._hashes(batch, labels, rows) + rolled[places]
+            marks = rolled[places] << U(_PLACE) | mix(held) >> U(_PLACE)
+            self._look(marks, batch, rows)
+            smallest = np.r_[self._smallest, rolled[low]]
+            kept = np.argsort(smallest, kind="stable")[:ALONG]
+            self._smallest, self._along = smallest[kept], np.r_[self._along, marks[: len(low)]][kept]
+
+    def _look(self, marks: np.ndarray, batch: Batch, rows: np.ndarray) -> None:
+        if self.found is None and len(self._known) and (hits := np.isin(marks, self._known)).any():
+            self.found = int(marks[hits.argmax()]), batch, int(rows[hits.argmax()])
+
+    def _hashes(self, batch: Batch, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """What some rows hold. Keying all between them spares the start-up the import of Arrow's `take`."""
+        start, stop = int(rows.min()), int(rows.max()) + 1
+        batch, labels = batch.slice(start, stop), labels[start:stop]
+        cells = [_plain(batch.column(name)) for name in self.columns]
+        keys = np.empty((len(batch), len(cells)), np.uint64)
+        scalars.encode([scalars.describe(column) for column in cells], self._recipes, keys)
+        hashes = keys.sum(axis=1, dtype=np.uint64) + labels.view(np.uint32)
+        if self.clock is not None:
+            hashes += mix(np.nan_to_num(np.floor(self.clock.read(batch))).view(np.uint64))
+        return mix(hashes[rows - start])
+
+
+def _plain(cells: pa.Array) -> pa.Array | np.ndarray:
+    """Cells that the kernel can key. Of a list, its length will do."""
+    if pa.types.is_nested(cells.type):
+        return np.diff(values_of(cells, np.int32, 1)).astype(np.float64)
+    return cells if cells.type.id in scalars.READABLE else pa.nulls(len(cells))
