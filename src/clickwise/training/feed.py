@@ -1,5 +1,6 @@
 """The rows of a run, in an order that one pass can learn from."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -7,17 +8,27 @@ import numpy as np
 from clickwise.data.source import Progress, Source
 from clickwise.errors import InputError, notice, suggest
 from clickwise.features.encoder import Encoder
+from clickwise.features.layout import Layout
 from clickwise.features.schema import Schema
 from clickwise.model.history import good_rows
 from clickwise.model.period import Clock
 from clickwise.model.pieces import Piece, Watch, to_learn
 from clickwise.training.arrange import See, arranged, labelled
 from clickwise.training.order import Order, Verdict, likely_clock
+from clickwise.training.prepare import refuse_leaks, survey
 from clickwise.training.slices import stand_for_many
 from clickwise.training.window import Window
 
 ORDERS = ("auto", "keep", "shuffle")
 Survey = Callable[[Source], tuple[Schema, Window]]
+
+
+def in_order(source: Source, layout: Layout, order: str = "auto", seed: int = 0) -> "Feed":
+    """For a command that makes its own passes: `source`, `schema` and `window` as training would have them."""
+    feed = Feed(source, functools.partial(survey, layout=layout), order, seed)
+    feed.settle(ahead=True)
+    refuse_leaks(feed.schema, feed.window, layout)
+    return feed
 
 
 class Feed:
