@@ -61,7 +61,7 @@ def columns(
 
 def learning(
     learner: Annotated[
-        Text, option("NAME", "ftrl (default), ogd, ogd-count, fobos or rda.", LEARNING)
+        Text, option("NAME", "ftrl (default), ogd, ogd-count, fobos, rda, fm or ffm.", LEARNING)
     ] = None,
     alpha: Annotated[
         float | None, option("A", "Learning rate. Tuned if left out, like the next four.", LEARNING)
@@ -71,6 +71,18 @@ def learning(
     l2: Annotated[float | None, option("X", "Shrinks all weights.", LEARNING)] = None,
     min_count: Annotated[
         float | None, option("K", "Sightings before ogd-count learns a feature.", LEARNING)
+    ] = None,
+    factors: Annotated[
+        int | None, option("K", "Length of each vector: 8, or 4 for ffm on over 20 columns.", LEARNING)
+    ] = None,
+    factor_alpha: Annotated[
+        float | None, option("A", "The vectors' learning rate. Tuned if left out.", LEARNING)
+    ] = None,
+    factor_l2: Annotated[
+        float | None, option("X", "Shrinks the vectors of each row learned.", LEARNING)
+    ] = None,
+    factor_after: Annotated[
+        int | None, option("N", "Sightings before a value has its own vectors (10).", LEARNING)
     ] = None,
     rates: Annotated[
         Text, option("FROM", "Rates from gradients (default), counts, or global.", LEARNING)

@@ -60,7 +60,7 @@ class Encoder:
         rows = maps.encode(batch, self.bags) if self.bags and not self.scalars else None
         if rows is None:
             rows = self._features(batch)
-        return rows._replace(**targets(batch, self.schema.roles, outcomes))
+        return rows._replace(**targets(batch, self.schema.roles, outcomes), columns=len(self.schema.columns))
 
     def _features(self, batch: Batch) -> Rows:
         keys = self.scalar_keys(batch)

@@ -26,6 +26,7 @@ class Rows(NamedTuple):
     base: np.ndarray = NO_FLOATS  # added to the margin
     groups: np.ndarray = NO_KEYS  # the query that the row belongs to
     times: np.ndarray = NO_DOUBLES  # seconds since 1970
+    columns: int = 0  # in the schema, and so the first field that is a cross; 0 if not known
 
     @property
     def size(self) -> int:
@@ -38,9 +39,8 @@ class Rows(NamedTuple):
         offsets = self.offsets[start : stop + 1]
         features = slice(offsets[0], offsets[-1])
         per_row = (getattr(self, name)[start:stop] for name in _PER_ROW)
-        return Rows(
-            offsets - offsets[0], self.keys[features], self.values[features], self.fields[features], *per_row
-        )
+        own = (self.keys[features], self.values[features], self.fields[features])
+        return Rows._make((offsets - offsets[0], *own, *per_row, self.columns))
 
     def take(self, rows: np.ndarray) -> "Rows":
         """A copy of the rows at these indices, in that order."""
@@ -48,8 +48,8 @@ class Rows(NamedTuple):
         offsets = offsets_of(lengths)
         features = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
         picked = [array[features] if len(array) else array for array in self[1:4]]
-        picked += [array[rows] if len(array) else array for array in self[4:]]
-        return Rows(offsets, *picked)
+        picked += [array[rows] if len(array) else array for array in self[4:-1]]
+        return Rows._make((offsets, *picked, self.columns))
 
     def split(self, sizes: np.ndarray, limit: int) -> Iterator["Rows"]:
         """Slices whose rows' `sizes` sum to about `limit`."""
@@ -59,6 +59,10 @@ class Rows(NamedTuple):
             stop = max(start + 1, int(np.searchsorted(ends, ends[start] - sizes[start] + limit, "right")))
             yield self.slice(start, stop)
             start = stop
+
+    def longest(self) -> int:
+        """The most features in a row."""
+        return int(np.diff(self.offsets).max(initial=0))
 
     def owners(self) -> np.ndarray:
         """Each feature's row."""
@@ -76,7 +80,7 @@ def concatenate(parts: list[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     joined = {"offsets": offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))}
-    for name in Rows._fields[1:]:
+    for name in Rows._fields[1:-1]:
         arrays = [getattr(part, name) for part in parts]
         if any(map(len, arrays)):
             absent = 1 if name in ("values", "weights") else 0
@@ -85,4 +89,4 @@ def concatenate(parts: list[Rows]) -> Rows:
                 a if len(a) else np.full(n, absent, a.dtype) for a, n in zip(arrays, sizes, strict=True)
             ]
         joined[name] = np.concatenate(arrays)
-    return Rows(**joined)
+    return Rows(**joined, columns=max(part.columns for part in parts))

@@ -1,6 +1,7 @@
 """The state of one linear model, by slot. It holds no keys, so many can share one table."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,11 @@ class Coordinates:
         )
 
     @property
+    def vectors(self) -> Any:
+        """Those of the pair term, for coordinates that have one."""
+        return None
+
+    @property
     def slot_bytes(self) -> int:
         return self.state.cells[0].nbytes + self.state.extra[0].nbytes
 
@@ -49,13 +55,17 @@ class Coordinates:
         self, rows: Rows, slots: np.ndarray, learn: bool, uncertainties: np.ndarray = NO_DOUBLES
     ) -> np.ndarray:
         """Each row's margin, before its update if learning. Fills `uncertainties` if given."""
-        margins = np.empty(rows.size)
-        work = _work_area(int(np.diff(rows.offsets).max(initial=0)))
+        return self._sweep(rows, slots, learn, uncertainties, None)
+
+    def _sweep(
+        self, rows: Rows, slots: np.ndarray, learn: bool, uncertainties: np.ndarray, pairs: Any
+    ) -> np.ndarray:
+        margins, work = np.empty(rows.size), _work_area(rows.longest())
         targets = (
             (rows.labels, rows.weights, self._ticks(rows)) if learn else (NO_FLOATS, NO_FLOATS, NO_DOUBLES)
         )
         features = (rows.offsets, slots, rows.values, rows.base)
-        loop.sweep(self.how, self.state, features, targets, work, (margins, uncertainties))
+        loop.sweep(self.how, self.state, features, targets, work, (margins, uncertainties), pairs)
         return margins
 
     def _ticks(self, rows: Rows) -> np.ndarray:

@@ -11,11 +11,24 @@ from clickwise.learners.linear import Linear
 from clickwise.learners.settings import Settings
 
 # Imported only when a file holds one.
-KINDS = {"linear": "clickwise.learners.linear:Linear"}
+KINDS = {
+    "linear": "clickwise.learners.linear:Linear",
+    "factorization": "clickwise.learners.factorization:Factorization",
+}
+
+
+def online(settings: Settings) -> type[Linear]:
+    """The class that learns by these settings."""
+    return _named("factorization") if settings.factorizes else Linear
 
 
 def create(settings: Settings) -> Learner:
-    return Linear(settings)
+    return online(settings)(settings)
+
+
+def _named(kind: str) -> Any:
+    module, _, name = KINDS[kind].partition(":")
+    return getattr(importlib.import_module(module), name)
 
 
 def dump(learner: Learner, prefix: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -30,8 +43,7 @@ def restore(settings: Settings, meta: dict[str, Any], arrays: dict[str, np.ndarr
         raise InputError(
             f"this model holds a {meta['kind']!r} learner, from a later clickwise; upgrade to open it"
         )
-    module, _, name = KINDS[meta["kind"]].partition(":")
-    return getattr(importlib.import_module(module), name).restore(settings, meta, under(prefix, arrays))
+    return _named(meta["kind"]).restore(settings, meta, under(prefix, arrays))
 
 
 def under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

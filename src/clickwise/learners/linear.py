@@ -19,9 +19,10 @@ class Linear:
     """One table of keys and one set of coordinates."""
 
     kind = "linear"
+    holder = Coordinates
 
     def __init__(self, settings: Settings) -> None:
-        self.coordinates = Coordinates(settings)
+        self.coordinates = self.holder(settings)
         self.table = tables.Table(Admission(settings.admit, settings.seed), self._limit(settings.max_memory))
         self.coordinates.reserve(self.table.capacity)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from clickwise.features.keys import mix
 from clickwise.jit import inline, lean_kernel, prefetch
+from clickwise.learners.pairs import backward, doubt, forward
 from clickwise.learners.precision import pack, unpack
 from clickwise.learners.rules import holding, rate, step, unit, weight
 
@@ -141,11 +142,12 @@ def _store(how: Any, state: State, slots: np.ndarray, first: int, count: int, wo
 
 
 @lean_kernel
-def sweep(how: Any, state: State, rows: Any, targets: Any, work: np.ndarray, out: Any) -> None:
+def sweep(how: Any, state: State, rows: Any, targets: Any, work: np.ndarray, out: Any, pairs: Any) -> None:
     """Score each row, and then learn from it if there are labels.
 
     `how` is (rule, precision, pace); `rows` (offsets, slots, values, base); `targets` (labels, weights, ticks);
-    `out` (margins, uncertainties). Optional arrays are empty when absent.
+    `out` (margins, uncertainties). Optional arrays are empty when absent. `pairs` adds the pair term of FM
+    or FFM; where it is None, the compiler drops those branches.
     """
     offsets, slots, values, base = rows
     labels, weights, ticks = targets
@@ -168,13 +170,19 @@ def sweep(how: Any, state: State, rows: Any, targets: Any, work: np.ndarray, out
             s2 += work[W, i + U(2)] * work[X, i + U(2)]
             s3 += work[W, i + U(3)] * work[X, i + U(3)]
         margin = margins[r] = (s0 + s1) + (s2 + s3) + (base[r] if len(base) else 0.0)
+        if pairs is not None:
+            phi, items = forward(pairs, first, count, values)
+            margin = margins[r] = margin + phi
         if len(uncertainties):
-            uncertainties[r] = 0.0
+            uncertainties[r] = 0.0 if pairs is None else doubt(pairs, items)
             for i in range(count + 1):
                 uncertainties[r] += rate(how[0], work[N, i]) * abs(work[X, i])
         if learning:
             y = np.float64(labels[r])
-            _update(how, state.clock[0], sigmoid(margin) - y, y, importance, size, work)
+            error = sigmoid(margin) - y
+            if pairs is not None:
+                backward(pairs, first, count, items, error, importance, state.clock[1] / TICKS)
+            _update(how, state.clock[0], error, y, importance, size, work)
             _store(how, state, slots, first, count, work)
             state.clock[0] += 1.0
 

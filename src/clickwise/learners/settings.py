@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any
 
 from clickwise.data.times import parse_duration
@@ -13,12 +14,17 @@ from clickwise.learners.rules import RULES, Rule
 
 RATES = ("gradients", "counts", "global")
 # For a model with no data to tune on.
-DEFAULTS = {"alpha": 0.1, "beta": 1.0, "l1": 0.0, "l2": 0.0, "min_count": 2.0}
+DEFAULTS = {"alpha": 0.1, "beta": 1.0, "l1": 0.0, "l2": 0.0, "min_count": 2.0, "factor_alpha": 0.2}
+# For the learners that add a pair term to FTRL.
+FACTORIZING = ("fm", "ffm")
+FACTOR_DEFAULTS = {"factors": 8, "factor_l2": 1e-4, "factor_after": 10}
+LEARNERS = RULES | dict.fromkeys(FACTORIZING, RULES["ftrl"])
+MOST = {"factors": 256, "factor_after": 10**9}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The five numbers of `DEFAULTS` are None until they are tuned or filled in, and where the rule lacks them."""
+    """The numbers of `DEFAULTS` are None until they are tuned or filled in, and where the rule lacks them."""
 
     learner: str = "ftrl"
     alpha: float | None = None
@@ -26,6 +32,10 @@ class Settings:
     l1: float | None = None
     l2: float | None = None
     min_count: float | None = None
+    factors: int | None = None
+    factor_alpha: float | None = None
+    factor_l2: float | None = None
+    factor_after: int | None = None  # sightings before a value has vectors of its own
     rates: str = "gradients"
     half_life: str | None = None  # rows, or with a unit, time
     intercept: bool = True
@@ -37,16 +47,16 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, choices in (("learner", RULES), ("rates", RATES), ("precision", PRECISIONS)):
+        for name, choices in (("learner", LEARNERS), ("rates", RATES), ("precision", PRECISIONS)):
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"--{name} {value}: {suggest(str(value), map(str, choices))}")
         for name in DEFAULTS:
             if getattr(self, name) is not None:
-                self._check_number(
-                    name, "above 0" if name == "alpha" else "0 or more", name != "alpha", math.inf
-                )
+                zero = not name.endswith("alpha")
+                self._check_number(name, "0 or more" if zero else "above 0", zero, math.inf)
                 if name not in self.tunable:
                     raise InputError(f"--learner {self.learner} has no {flag(name)}")
+        self._check_factors()
         for name in ("negative_rate", "sampled_at"):
             self._check_number(name, "above 0 and at most 1", False, 1.0)
         if self.half_life is not None:
@@ -56,6 +66,23 @@ class Settings:
         if self.max_memory is not None:
             object.__setattr__(self, "max_memory", _parse_bytes(self.max_memory))
         admission.parse(self.admit)
+
+    def _check_factors(self) -> None:
+        for name in FACTOR_DEFAULTS:
+            if (given := getattr(self, name)) is None:
+                continue
+            if not self.factorizes:
+                raise InputError(f"--learner {self.learner} has no {flag(name)}; add --learner fm or ffm")
+            if name not in MOST:
+                self._check_number(name, "from 0 to 1", True, 1.0)
+            elif isinstance(given, Integral) and 1 <= int(given) <= MOST[name]:
+                object.__setattr__(self, name, int(given))
+            else:
+                raise InputError(
+                    f"{flag(name)} must be a whole number from 1 to {MOST[name]:,}, not {given!r}"
+                )
+        if self.factor_alpha is not None:
+            self._check_number("factor_alpha", "above 0 and at most 100", False, 100.0)
 
     def _check_number(self, name: str, wanted: str, zero: bool, most: float) -> None:
         given = getattr(self, name)
@@ -74,9 +101,18 @@ class Settings:
         return {name: value for name, value in taken.items() if value is not None}
 
     @property
+    def factorizes(self) -> bool:
+        return self.learner in FACTORIZING
+
+    def linear(self) -> "Settings":
+        """Without the pair term."""
+        cleared: dict[str, Any] = dict.fromkeys([*FACTOR_DEFAULTS, "factor_alpha"])
+        return replace(self, learner="ftrl", **cleared) if self.factorizes else self
+
+    @property
     def tunable(self) -> tuple[str, ...]:
-        """The numbers that this learner's rule takes."""
-        return RULES[self.learner]._fields
+        """The numbers that this learner takes, and that are tuned if left out."""
+        return LEARNERS[self.learner]._fields + ("factor_alpha",) * self.factorizes
 
     @property
     def unset(self) -> list[str]:
@@ -85,10 +121,16 @@ class Settings:
     def filled(self) -> "Settings":
         """With defaults for the numbers left out. The global rate is alpha / sqrt(t), so it has no beta."""
         defaults: dict[str, Any] = DEFAULTS | ({"beta": 0.0} if self.rates == "global" else {})
-        return replace(self, **{name: defaults[name] for name in self.unset})
+        defaults = {name: defaults[name] for name in self.tunable} | (
+            FACTOR_DEFAULTS if self.factorizes else {}
+        )
+        return replace(
+            self, **{name: value for name, value in defaults.items() if getattr(self, name) is None}
+        )
 
     def rule(self) -> Rule:
-        return RULES[self.learner](*(getattr(self, name) for name in self.tunable))
+        kind = LEARNERS[self.learner]
+        return kind(*(getattr(self, name) for name in kind._fields))
 
     def fading(self) -> tuple[float, bool]:
         """The half-life, and whether it is in seconds rather than rows."""

@@ -11,7 +11,7 @@ from clickwise.errors import InputError
 from clickwise.features.rows import NO_DOUBLES, Rows
 from clickwise.jit import lean_kernel
 from clickwise.learners.admission import Admission
-from clickwise.learners.coordinates import Coordinates
+from clickwise.learners.kinds import online
 from clickwise.learners.settings import Settings
 from clickwise.learners.table import Table
 
@@ -39,7 +39,7 @@ class Variants:
                 "variants that are trained in one pass share a table, so they need the same --admit"
             )
         self.table = Table(Admission(settings[0].admit, settings[0].seed)) if table is None else table
-        self.coordinates = [Coordinates(each) for each in settings]
+        self.coordinates = [online(each).holder(each) for each in settings]
         self.uses = [None] * len(settings) if uses is None else list(uses)
         self._threads = ThreadPoolExecutor(workers(), "clickwise-variant")
 

@@ -1,4 +1,4 @@
-"""One row at a time. For a linear model, a dict is encoded, scored and learned in a single kernel call."""
+"""One row at a time. For an online learner, a dict is encoded, scored and learned in a single kernel call."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,8 +14,8 @@ from clickwise.features.encoder import Encoder
 from clickwise.features.keys import NEEDS_NORMALISING, NEEDS_READING
 from clickwise.features.rows import Rows
 from clickwise.features.single import Packer, encode_packed
-from clickwise.jit import direct, kernel
-from clickwise.learners import loop
+from clickwise.jit import direct, inline, kernel
+from clickwise.learners import loop, pairs
 from clickwise.learners.contract import Learner
 from clickwise.learners.linear import Linear
 from clickwise.learners.table import FILTERED, USED, find_slots, take_slots
@@ -27,36 +27,59 @@ NO_ROOM = NEEDS_READING + 1
 @kernel
 def _score(model: Any, packed: bytes, normalised: bool) -> float:
     """The probability, or minus what the row needs."""
-    plan, how, state, index = model
-    needs, offsets, keys, values, _ = encode_packed(plan, packed, normalised)
+    plan, how, state, vectors, index = model
+    needs, offsets, keys, values, fields = encode_packed(plan, packed, normalised)
     if needs:
         return -needs
     slots = np.empty(len(keys), np.uint32)
     find_slots(index, keys, slots)
     none = values[:0]
-    return _sweep(how, state, (offsets, slots, values, none), none, none)
+    return _sweep(how, state, (offsets, slots, values, none), none, none, vectors, fields)
 
 
 @kernel
 def _learn(model: Any, packed: bytes, normalised: bool, label: float, weight: float) -> float:
-    plan, how, state, table, gate, sums, histogram = model
-    needs, offsets, keys, values, _ = encode_packed(plan, packed, normalised)
+    plan, how, state, vectors, table, gate, sums, histogram = model
+    needs, offsets, keys, values, fields = encode_packed(plan, packed, normalised)
     if needs:
         return -needs
     if table[2][USED] + len(keys) > len(table[1]) or table[2][FILTERED] + len(keys) >= gate.room:
         return -NO_ROOM
+    if _cramped(vectors, len(keys)):
+        return -NO_ROOM
     slots, given = np.empty(len(keys), np.uint32), np.empty(2, np.float32)
     given[0], given[1] = label, weight
     take_slots(table, gate, (offsets, keys, given[1:]), slots, np.int64(0))
-    probability = _sweep(how, state, (offsets, slots, values, values[:0]), given[:1], given[1:])
+    probability = _sweep(
+        how, state, (offsets, slots, values, values[:0]), given[:1], given[1:], vectors, fields
+    )
     record(sums, histogram, probability, np.float64(given[0]), np.float64(given[1]))
     return probability
 
 
+@inline
+def _cramped(vectors: Any, features: int) -> bool:
+    return False if vectors is None else vectors.used[0] + features > len(vectors.pool)
+
+
 @kernel
-def _sweep(how: Any, state: loop.State, row: Any, labels: np.ndarray, weights: np.ndarray) -> float:
+def _sweep(
+    how: Any,
+    state: loop.State,
+    row: Any,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    vectors: Any,
+    fields: np.ndarray,
+) -> float:
     work, margins = np.zeros((loop.WORK, (len(row[1]) + loop.LANES) & -loop.LANES)), np.empty(1)
-    loop.sweep(how, state, row, (labels, weights, margins[:0]), work, (margins, margins[:0]))
+    targets, out = (labels, weights, margins[:0]), (margins, margins[:0])
+    if vectors is None:
+        loop.sweep(how, state, row, targets, work, out, None)
+    else:
+        blocks, full = np.empty(len(fields), np.int32), len(vectors.pool) if len(labels) else pairs.LOOK
+        pairs.place(vectors, (row[0], row[1], fields, weights), full, blocks)
+        loop.sweep(how, state, row, targets, work, out, pairs.begin(vectors, blocks, fields, len(fields)))
     return loop.sigmoid(margins[0])
 
 
@@ -88,7 +111,7 @@ class OneRow:
         for normalised in (False, True) if self.encoder.schema.roles.base not in row else ():
             needs, *arrays = encode_packed(self.packer.plan, self.packer.pack(values, normalised), normalised)
             if not needs:
-                return Rows(*arrays)
+                return Rows(*arrays)._replace(columns=len(self.encoder.schema.columns))
         return self.encoder.encode(batch_of([row], self.encoder))
 
     def fused(self, function: Any, model: tuple[Any, ...], *example: float) -> Callable[..., float]:
@@ -107,22 +130,26 @@ class OneRow:
 
 def scorer(one: OneRow, learner: Learner) -> Callable[..., float]:
     """`score(row)`, good until the learner's arrays are replaced."""
-    if type(learner) is not Linear:
+    if not isinstance(learner, Linear):
         return _never
-    return one.fused(_score, (learner.coordinates.how, learner.coordinates.state, learner.table.index))
+    coordinates = learner.coordinates
+    return one.fused(_score, (coordinates.how, coordinates.state, coordinates.vectors, learner.table.index))
 
 
 def trainer(one: OneRow, learner: Learner, metrics: Metrics) -> Callable[..., float]:
     """`learn(row, label, weight)`, likewise."""
-    if type(learner) is not Linear:
+    if not isinstance(learner, Linear):
         return _never
     table, coordinates, settings = learner.table, learner.coordinates, learner.coordinates.settings
     if settings.half_life is not None or min(settings.negative_rate, settings.sampled_at) < 1:
         return _never
+    if coordinates.vectors is not None and len(coordinates.vectors.shared) < len(one.encoder.schema.columns):
+        return _never  # the general way gives new columns their vectors
     arrays = (table.index, table.keys, table.counters)
     model = (
         coordinates.how,
         coordinates.state,
+        coordinates.vectors,
         arrays,
         table.admission.gate,
         metrics.sums,

@@ -14,6 +14,7 @@ from clickwise.features.schema import Schema, matching
 from clickwise.learners.settings import Settings
 from clickwise.model import sampling
 from clickwise.model.pieces import Piece
+from clickwise.training import factor_tuning
 from clickwise.training.tuning import Trials, tune
 from clickwise.training.window import Window, read_window
 
@@ -56,14 +57,18 @@ def refuse_leaks(schema: Schema, window: Window, layout: Layout) -> None:
 
 def choose_settings(window: Window, schema: Schema, given: Settings) -> tuple[Settings, dict[str, Any]]:
     """The settings with nothing left out, and a note of which were tuned and on how many rows."""
+    if given.factorizes:
+        given = factor_tuning.sized(given, len(schema.columns))
     if not given.unset:
-        return given, {}
+        return given.filled(), {}
     trials = Trials(_encoded(window, Encoder(schema), given), given)
-    if (tuned := tune(trials, given)) is None:
+    if (tuned := tune(trials, given.linear())) is None:
         notice(
             f"The first {trials.rows:,} rows have too few of one class to tune on, so settings are defaults."
         )
         return given.filled(), {}
+    if given.factorizes:
+        tuned = factor_tuning.tune(trials, given, tuned, window.whole)
     return tuned, {"rows": trials.rows, "settings": given.unset}
 
 

@@ -48,11 +48,15 @@ class Trials:
         # The first rows reward haste, which a long run does not.
         self.weights[: self.rows // 2] = 0
 
+    def row_losses(self, margins: np.ndarray) -> np.ndarray:
+        """The weighted loss of each row that counts."""
+        half = slice(self.rows // 2, None)
+        m = np.clip(margins[half], -35, 35)
+        return (np.log1p(np.exp(m)) - self.labels[half] * m) * self.weights[half]
+
     def losses(self, candidates: list[Settings]) -> list[float]:
         def loss(_: int, margins: np.ndarray, __: np.ndarray) -> float:
-            half = slice(self.rows // 2, None)
-            m = np.clip(margins[half], -35, 35)
-            return float(((np.log1p(np.exp(m)) - self.labels[half] * m) * self.weights[half]).sum())
+            return float(self.row_losses(margins).sum())
 
         return Variants(candidates, table=self.table).sweep(self.found, loss)
 
