@@ -27,10 +27,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "delay":  # it infers a schema and makes a model, so it lives with the rest of training
+        return importlib.import_module("clickwise.training.delayed").delay
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return sorted([*_HOMES, "delay"])

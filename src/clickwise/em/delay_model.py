@@ -131,12 +131,12 @@ def fit_delay(
 class _Fitter:
     def __init__(self, clicks: Clicks, fields: np.ndarray, window: float, rate_l2: float | None) -> None:
         self.clicks, self.fields, self.window, self.rate_l2 = clicks, fields, window, rate_l2
-        # At zero weights a slot's curvature is a quarter of its rows. Outcomes must not decide what is rare.
-        converted, weights = ~np.isnan(clicks.delays), clicks.weights if len(clicks.weights) else None
-        share, flat = np.average(converted, weights=weights), np.zeros(clicks.design.width)
-        self.rare = (
-            4 * share * Objective(clicks.design, converted, weights, l2=0).diagonal(flat) < _SPEED_EVENTS
-        )
+        # A slot is judged by its conversions and by its rows alike, so that luck alone does not admit it.
+        # At zero coefficients its curvature is a quarter of its rows' weight.
+        converted, weights = ~np.isnan(clicks.delays), clicks.weights if len(clicks.weights) else 1.0
+        worth = weights * np.float32(0.5) * (converted + np.float32(converted.mean()))
+        curvature = Objective(clicks.design, converted, worth, l2=0).diagonal(np.zeros(clicks.design.width))
+        self.rare = 4 * curvature < _SPEED_EVENTS
 
     def problem(self, knots: np.ndarray, l2: np.ndarray) -> Delayed:
         penalties = np.vstack([l2[self.fields], np.full((len(knots), 2), _LOOSE)])
@@ -181,7 +181,11 @@ class _Fitter:
         for column in (SPEED,) if self.rate_l2 else (RATE, SPEED):
             features = 1 + np.flatnonzero(problem.l2[1 : len(self.fields), column] < _HELD)
             fields = self.fields[features]
-            information = slope.information[features, 2 * column].astype(np.float64)
+            # Less what the slot's other weight can imitate: among young clicks, rarer looks like slower.
+            own, cross, other = (
+                slope.information[features].astype(np.float64).T[:: 1 if column == RATE else -1]
+            )
+            information = np.maximum(own - cross**2 / (other + problem.l2[features, 1 - column]), 0.0)
             weights, pull = state.coefficients[features, column], problem.l2[features, column]
             squares = (
                 weights * (information + pull) + slope.gradient[features, column]

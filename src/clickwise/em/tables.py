@@ -1,9 +1,7 @@
 """Coins, priors and position from a file or a frame. Keywords mirror the commands' options."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,18 +132,6 @@ def position(
 
     fit = fit_position(*read(data, reading), **options)
     return fit if test is None else replace(fit, test=fit.score(*read(test, replace(reading, bad_rows=None))))
-
-
-def check_outputs(data: Any, *outputs: Any) -> None:
-    """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    from clickwise.storage import check_writable
-
-    taken = {Path(path).resolve() for path in data}
-    for path in (path for path in outputs if path is not None):
-        check_writable(path)
-        if Path(path).resolve() in taken:
-            raise InputError(f"cannot write {os.fspath(path)}: it is also an input or another output")
-        taken.add(Path(path).resolve())
 
 
 def _items(

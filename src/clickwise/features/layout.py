@@ -13,7 +13,7 @@ from clickwise.storage import PathLike
 
 Columns = str | Sequence[str]
 KINDS: dict[str, Kind] = {"categorical": "category", "numeric": "number", "text": "text", "real": "real"}
-ROLES = ("label", "successes", "trials", "weight", "base", "group", "time")
+ROLES = ("label", "successes", "trials", "weight", "base", "group", "time", "converted_at")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Layout:
     base: str | None = None
     group: str | None = None
     time: str | None = None
+    converted_at: str | None = None
     ignore: Columns = ()
     categorical: Columns = ()
     numeric: Columns = ()
@@ -47,6 +48,8 @@ class Layout:
         object.__setattr__(self, "cross", tuple(cross for some in crosses for cross in some))
         if (self.successes is None) != (self.trials is None) or (self.label and self.trials):
             raise InputError("give either --label COL, or both --successes COL and --trials COL")
+        if self.converted_at and self.trials:
+            raise InputError("--converted-at needs a row for each click, not --trials")
         object.__setattr__(self, "signals", Policy.of(self.signals, self.platform, self.domain))
         if self.policy:  # now, before any data is read; a wildcard draws only on what is allowed
             known = [signal.column for signal in self.policy.registry.signals.values()]
@@ -80,7 +83,7 @@ class Layout:
             roles = {role: source.find(name) for role, name in roles.items()}
             roles = {role: name for name, role in source.roles.items() if role in ROLES} | roles
             left_out += [(name, f"the {role}") for name, role in source.roles.items() if role not in ROLES]
-            if "label" not in roles and "trials" not in roles:
+            if not roles.keys() & {"label", "trials", "converted_at"}:
                 raise InputError(
                     f"name the label with --label COL; {source.name} has {_some(source.columns)}"
                 )
@@ -105,7 +108,7 @@ class Layout:
         roles = replace(
             roles, **named, positive=roles.positive if self.positive is None else str(self.positive)
         )
-        if not (roles.label or roles.trials):
+        if not roles.has_outcome:
             roles = self.schema(source).roles
         kinds = {column.name: column.kind for column in schema.columns}
         changes = [f"--cross {cross}" for cross in self.cross if cross not in schema.cross]

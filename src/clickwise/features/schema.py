@@ -49,17 +49,23 @@ class Roles:
     group: str | None = None
     time: str | None = None
     time_style: int = 0
+    converted_at: str | None = None  # the event's time, which then decides the label
+    window: float | None = None  # seconds after `time` within which that event counts
 
     def outcomes(self) -> list[str]:
         """The columns that only training reads, which can never be features."""
-        return [name for name in (self.label, self.successes, self.trials, self.weight) if name]
+        return [n for n in (self.label, self.successes, self.trials, self.weight, self.converted_at) if n]
+
+    @property
+    def has_outcome(self) -> bool:
+        return bool(self.label or self.trials or self.converted_at)
 
     def untimed(self) -> "Roles":
         """For reading labels before the style of the times is known."""
         return replace(self, time=None)
 
     def labelled(self, label: str) -> "Roles":
-        return replace(self, label=label, successes=None, trials=None)
+        return replace(self, label=label, successes=None, trials=None, converted_at=None, window=None)
 
     def columns(self) -> list[str]:
         return [*self.outcomes(), *(name for name in (self.base, self.group, self.time) if name)]

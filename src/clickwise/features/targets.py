@@ -3,6 +3,7 @@
 import numpy as np
 
 from clickwise.data.batch import Batch
+from clickwise.features import conversions
 from clickwise.features.keys import ID
 from clickwise.features.scalars import keys_of
 from clickwise.features.schema import Roles
@@ -40,4 +41,6 @@ def _outcomes(batch: Batch, roles: Roles) -> tuple[np.ndarray, np.ndarray | None
             batch.reject(wrong, roles.successes, f"there are more successes than {roles.trials!r} has trials")
         shares = np.minimum(successes / np.maximum(trials, 1), 1).astype(np.float32)
         return shares, trials if weights is None else np.minimum(trials * weights, MAX_WEIGHT)
+    if roles.converted_at:
+        return conversions.labels(batch, roles), weights
     return batch.labels(str(roles.label), roles.positive), weights

@@ -139,15 +139,20 @@ class Model:
             roles, given = self.schema.roles, {"label": label, "weight": weight}
             data = with_arrays(data, given)
             now = roles if label is None else roles.labelled(given["label"])
+            if now.converted_at:
+                raise InputError(
+                    "this model's labels come from conversion times, and recent ones may be pending; give "
+                    "label= for settled rows, or use cw.train(data, resume=model, window='7d')"
+                )
             if (now := replace(now, weight=given["weight"] or roles.weight)) != roles:
                 self.contents.schema = replace(self.schema, roles=now)
             try:
                 source = self.open(data, reading, outcomes=True)
-                if not (self.schema.roles.label or roles.trials):
+                if not self.schema.roles.has_outcome:
                     fixed = Layout().schema(source)  # VW and LIBSVM name their own; anything else is refused
                     self.contents.schema = replace(self.schema, roles=fixed.roles, left_out=fixed.left_out)
                 predicted = learn_all_or_nothing(self.contents, pieces.to_learn(source, self.encoder))
-                if now != roles and (roles.label or roles.trials) and isinstance(data, WithArrays):
+                if now != roles and roles.has_outcome and isinstance(data, WithArrays):
                     self.contents.schema = replace(self.schema, roles=roles)  # arrays serve this call alone
                 return predicted
             except BaseException:

@@ -86,10 +86,13 @@ def labelled(model: "Model", data: Any, options: dict[str, Any]) -> tuple[Source
     refuse_unknown(options, ReadOptions, Period)
     expected = [*given.named(), *model.encoder.columns(outcomes=True)]
     source = open_source(data, reading, expect=expected, fallback_names=model.schema.names)
-    roles = replace(model.schema.roles, group=None, time=None)
+    roles = replace(model.schema.roles, group=None)
+    if given.label or given.trials or (roles.label and not source.has(str(roles.converted_at))):
+        roles = replace(roles, converted_at=None, window=None)
+    roles = roles if roles.converted_at else roles.untimed()
     if given.label or given.trials:
         roles = replace(roles, label=given.label, successes=given.successes, trials=given.trials)
-    elif not (roles.label or roles.trials):
+    elif not roles.has_outcome:
         roles = given.schema(source).roles
     if given.weight or (roles.weight and not source.has(roles.weight)):
         if not given.weight and not str(roles.weight).startswith(":"):

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from clickwise.em.beta_mixture import PriorFit
 from clickwise.em.coin_mixture import CoinFit
+from clickwise.em.delay_result import DelayResult
 from clickwise.em.groups import names_of
 from clickwise.em.loop import Run
 from clickwise.em.position_model import PositionFit
@@ -16,7 +17,7 @@ from clickwise.report.blocks import Chart, Table
 from clickwise.report.charts import Axis, Series, intervals, lines, scatter
 from clickwise.report.em_tables import sheets
 from clickwise.report.page import Page, Section
-from clickwise.report.theme import GREY
+from clickwise.report.theme import GREY, INK
 
 RATE = Axis("Rate", "~%")
 BEST = 10  # items shown by name
@@ -183,6 +184,37 @@ def _position(fit: PositionFit) -> Page:
         Section(
             "How the fit went", trace_chart(fit.curve_run, "the curve"), trace_chart(fit.run, "attractions")
         ),
+    )
+
+
+@page.register
+def _delay(fit: DelayResult) -> Page:
+    unit, seconds = fit.unit(fit.bands["age"][-1])
+    ages = fit.bands["age"] / seconds
+    series = [
+        Series("Eventual, by the model", ages, fit.bands["eventual"]),
+        Series("So far, by the model", ages, fit.bands["expected"]),
+        Series("So far, observed", ages, fit.bands["observed"], style="points", color=INK),
+    ]
+    note = "Young clicks have had less time to convert. A good fit passes through the points."
+    by_age = lines(
+        "Rate by age of the click", series, f"Age at the cut-off ({unit})", RATE._replace(zero=True), note
+    )
+    unit, seconds = fit.unit(fit.median_delay or fit.curve["delay"][-1])
+    curve = lines(
+        "How long conversions take",
+        [Series("Converted", fit.curve["delay"] / seconds, fit.curve["share"])],
+        Axis(f"Delay ({unit})", ",~r", log=True),
+        Axis("Share of conversions", "~%", domain=(0, 1)),
+        "Up to the oldest click's age, with those still to come allowed for.",
+    )
+    return Page(
+        "Late conversions",
+        f"{fit.observed_rate:.3%} of clicks have converted, and {fit.eventual_rate:.3%} are expected to: "
+        f"{fit.pending:.0%} of conversions are still to come.",
+        Section("Waiting", by_age, curve),
+        *table_sections(fit),
+        Section("How the fit went", trace_chart(fit.run)),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from clickwise.em.beta_mixture import Prior, PriorFit
 from clickwise.em.coin_mixture import CoinFit
+from clickwise.em.delay_result import DelayResult
 from clickwise.em.position_model import PositionFit
 
 
@@ -93,6 +94,31 @@ def _position(fit: PositionFit) -> list[Sheet]:
         "attraction of an unseen item": fit.unseen,
     }
     return [*found, _verdict(fit, **figures)]
+
+
+@sheets.register
+def _delay(fit: DelayResult) -> list[Sheet]:
+    unit, seconds = fit.unit(fit.median_delay or 0.0)
+    pieces = len(fit.fit.baseline.knots)
+    found = [
+        ("clicks", fit.rows),
+        ("cut-off", fit.figures()["cutoff"]),
+        ("rate so far", fit.observed_rate),
+        ("eventual rate", fit.eventual_rate),
+        ("conversions still to come", f"{fit.pending:.1%}"),
+        (
+            "median delay",
+            "longer than the log" if fit.median_delay is None else f"{fit.median_delay / seconds:.3g} {unit}",
+        ),
+        ("shape of delays", "exponential" if pieces == 1 else f"exponential in {pieces} pieces"),
+    ]
+    effects = [[name, f"{odds:.3g}x", f"{speed:.3g}x"] for name, odds, speed in fit.effects[:12]]
+    features = [Sheet("Most influential features", ["feature", "odds of converting", "speed"], effects)]
+    return [
+        Sheet("Conversions", ["", ""], found),
+        *features * bool(effects),
+        _verdict(fit, features=len(fit.fit.rate_weights) - 1),
+    ]
 
 
 def _bic(scores: dict[int, float]) -> list[Sheet]:

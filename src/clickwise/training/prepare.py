@@ -5,7 +5,7 @@ from typing import Any
 
 from clickwise.data.source import Source
 from clickwise.errors import InputError, notice
-from clickwise.features import infer
+from clickwise.features import conversions, infer
 from clickwise.features.encoder import Encoder
 from clickwise.features.layout import Layout
 from clickwise.features.leaks import find_leaks
@@ -49,9 +49,11 @@ def refuse_leaks(schema: Schema, window: Window, layout: Layout) -> None:
         return
     for name, way in find_leaks(Encoder(schema), window.batch, window.positive).items():
         if not any(matching(pattern, [name]) for pattern in layout.allow):
+            outcome = schema.roles.label or schema.roles.converted_at
             raise InputError(
-                f"column {name!r} gives the label away: {way} tells {schema.roles.label!r}. If it is known only "
-                f"after the event, drop it with --ignore {name}; if it is known before, keep it with --allow {name}"
+                f"column {name!r} gives the label away: {way} tells {outcome!r}. If it is known only after the "
+                f"event, drop it with --ignore {name}; if it is known before, keep it with --allow {name}"
+                + conversions.hint(schema, name)
             )
 
 

@@ -1,10 +1,12 @@
 """`clickwise em`: four models of what a log hides."""
 
+import inspect
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from clickwise.cli import training
 from clickwise.cli.options import Data, Json, Panel, Report, Seed, option, shares
 from clickwise.cli.output import print_json, print_table, progress
 from clickwise.cli.reading import reading
@@ -165,6 +167,71 @@ def position(
     _finish(fit, output, report, json)
 
 
+def _features(**_: Any) -> None:
+    """The options of `train` that say how columns become features."""
+
+
+_shared = inspect.signature(training.columns).parameters.values()
+_features.__signature__ = inspect.Signature([p for p in _shared if p.name not in ("time", "group", "base")])  # type: ignore[attr-defined]
+
+
+@command.command()
+@shares(columns=_features, read=reading)
+def delay(
+    data: Data,
+    columns: dict[str, Any],
+    read: dict[str, Any],
+    time: Annotated[str, option("COL", "When the click happened.")],
+    converted_at: Annotated[str, option("COL", "When it converted; empty if it has not.")],
+    cutoff: Annotated[Text, option("TIME|COL", "When the log was taken. Default: its latest time.")] = None,
+    window: Annotated[Text, option("7d", "Count only conversions within this time of the click.")] = None,
+    output: Annotated[
+        Path | None, option("MODEL", "Write a model of the eventual rate.", None, "-o", "--output")
+    ] = None,
+    label: Annotated[Text, option("COL", "A column that also says whether it converted.")] = None,
+    positive: Annotated[Text, option("VALUE", "The label's value for a conversion.")] = None,
+    weight: Annotated[Text, option("COL", "How many clicks each row stands for.")] = None,
+    shape: Annotated[
+        str, typer.Option(metavar="NAME", help="Of delays: exponential, piecewise, or auto.")
+    ] = "auto",
+    l2: Annotated[
+        float | None, option("X", "Shrinks the rate's weights. Default: learned by column.")
+    ] = None,
+    report: Report = None,
+    max_iterations: Iterations = 200,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Learn the eventual conversion rate from clicks whose conversions are still arriving."""
+    from clickwise import em
+    from clickwise.model import describe
+
+    _check(data, report, output)
+    with progress("Fitting") as update:
+        fit = em.delay(
+            data,
+            time=time,
+            converted_at=converted_at,
+            cutoff=cutoff,
+            window=window,
+            label=label,
+            positive=positive,
+            weight=weight,
+            shape=shape,
+            l2=l2,
+            max_iterations=max_iterations,
+            seed=seed,
+            progress=update,
+            **columns,
+            **read,
+        )
+    if output:
+        fit.model.save(output)
+    if not json:
+        print_table(*describe.columns(fit.model.schema))
+    _finish(fit, None, report, json)
+
+
 def _components(text: Text) -> int | str | None:
     return int(text) if text and text.isdecimal() else text
 
@@ -177,9 +244,13 @@ def _numbers(flag: str, text: Text) -> list[float] | None:
 
 
 def _check(data: list[str], report: Path | None, *outputs: Path | None) -> None:
-    from clickwise.em.tables import check_outputs
+    from clickwise.storage import check_writable
 
-    check_outputs(data, report, *outputs)
+    paths = [path for path in (report, *outputs) if path is not None]
+    for path in paths:
+        check_writable(path, inputs=data)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("two of the outputs have the same name; give each its own")
     if report:
         from clickwise.report.page import check_path
 
