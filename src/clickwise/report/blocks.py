@@ -12,7 +12,7 @@ from typing import Any
 from clickwise.report import theme
 from clickwise.storage import PathLike
 
-IMAGE_WIDTH = 640
+HEIGHT, IMAGE_WIDTH = 260, 640
 _FIGURE = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?[%x]?( to \S+)?|-|")
 
 
@@ -103,15 +103,16 @@ class Chart(Block):
 
     def __init__(self, title: str, chart: Any, note: str = "", *, wide: bool = False) -> None:
         self.title, self.note, self.wide = title, note, wide
-        self.spec: dict[str, Any] = {"height": 260, **chart.to_dict(validate=False)}
+        self.spec: dict[str, Any] = {"height": HEIGHT, **chart.to_dict(validate=False)}
         self.spec.pop("config", None)
 
     def html(self) -> str:
         fit = {"width": "container", "autosize": {"type": "fit-x", "contains": "padding"}}
+        level = " level" * (self.spec["height"] == HEIGHT)  # its axis lines up with its neighbour's
         note = f'<p class="note">{escape(self.note)}</p>' if self.note else ""
         return (
             f'<figure class="{"wide" if self.wide else "half"}"><figcaption>{escape(self.title)}</figcaption>'
-            f'{note}<div class="chart"></div>{embed({**self.spec, **fit, "config": theme.CONFIG})}</figure>'
+            f'{note}<div class="chart{level}"></div>{embed({**self.spec, **fit, "config": theme.CONFIG})}</figure>'
         )
 
     def chart(self) -> "Chart":
