@@ -11,6 +11,8 @@ import harness
 import logs
 import numpy as np
 
+sys.path.append(str(Path(__file__).parent.parent / "tests"))  # for its way of opening Chromium
+
 SETTINGS = {"alpha": 0.05, "beta": 1.0, "l1": 1.0, "l2": 1.0}
 VARIANTS = {
     **{f"alpha {alpha}": {"alpha": alpha} for alpha in (0.01, 0.02, 0.1, 0.2)},
@@ -74,12 +76,10 @@ def slice_cost(rows: int, repeats: int) -> None:
 
 
 def page_cost() -> None:
+    import browsing
     from playwright.sync_api import sync_playwright
 
     import clickwise as cw
-
-    sys.path.append(str(Path(__file__).parent.parent / "tests"))
-    import browsing
 
     if not any(map(shutil.which, browsing.NAMES)):
         print("Chromium is not on the PATH, so the page is not timed.\n")
@@ -99,6 +99,56 @@ def page_cost() -> None:
             count = sum(len(slicing.slices) for slicing in found.slicings)
             lines.append([f"{count:,}", f"{file.stat().st_size / 1e6:.1f} MB", f"{opening:.2f} s"])
     harness.table("The page for 8 variants in Chromium", ["Slices", "File", "Open and drawn"], lines)
+
+
+def picture(path: str) -> None:
+    """The top of a report on a generated log, in which the winner drops a column that one country needs."""
+    import browsing
+    from playwright.sync_api import sync_playwright
+
+    import clickwise as cw
+
+    random, rows = np.random.default_rng(0), 1_000_000
+    shares = {
+        "US": 27,
+        "IN": 18,
+        "BR": 13,
+        "DE": 10,
+        "JP": 9,
+        "GB": 7.5,
+        "FR": 6.5,
+        "MX": 3.5,
+        "ES": 2.5,
+        "PL": 2,
+        "NZ": 1,
+    }
+    country = random.choice(list(shares), rows, p=np.array([*shares.values()]) / 100)
+    site, device, banner, topic = (random.integers(0, count, rows) for count in (30, 3, 2, 8))
+    margin = -2 + np.sin(site) + 0.6 * np.cos(site * (device + 1)) + (country == "NZ") * (2.0 * banner - 1)
+    margin += np.isin(country, ["IN", "JP"]) * 0.6 * np.sin(topic)
+    log = {
+        "click": random.random(rows) < 1 / (1 + np.exp(-margin)),
+        "country": country,
+        "site": site,
+        "device": device,
+        "banner": np.where(country == "NZ", banner, -1),
+        "topic": np.where(np.isin(country, ["IN", "JP"]), topic, -1),
+    }
+    variants = {
+        "crossed, no banner": {"cross": "site:device", "ignore": "banner"},
+        "with topic": {"add": "topic"},
+        "sparser": {"l1": 20},
+    }
+    options = {"ignore": "topic", "categorical": "site,device,banner,topic", "slice": "country,device"}
+    found = cw.compare(log, "click", variants=variants, **options)
+    found.source = "a generated log"
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        found.page.save(file := Path(folder) / "report.html")
+        tab = browsing.visit(browsing.launch(playwright), file, [], 1130, device_scale_factor=1.5)
+        box = tab.locator("section").first.bounding_box()
+        tab.screenshot(
+            path=path, clip={"x": 0, "y": 0, "width": 1130, "height": box["y"] + box["height"] + 14}
+        )
 
 
 def exact_cost(rows: int) -> None:
@@ -129,7 +179,10 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--only", choices=["slices", "page", "exact"])
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--picture", metavar="FILE.png", help="Only draw the picture of docs/grid.png.")
     given = parser.parse_args()
+    if given.picture:
+        return picture(given.picture)
     if given.child:
         kind, file = given.child
         print(json.dumps({"sliced": sliced, "unsliced": unsliced}[kind](file)))

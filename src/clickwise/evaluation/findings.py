@@ -46,7 +46,7 @@ def percent(change: float) -> str:
     """A signed change, with two digits that matter."""
     if not np.isfinite(change):
         return "-"
-    return f"{change:+.{0 if abs(change) >= 0.1 else 1 if abs(change) >= 0.01 else 2}%}"
+    return f"{change:+.{sum(abs(change) < size for size in (0.1, 0.01, 0.0001))}%}" if change else "0%"
 
 
 def wilson(rate: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -159,7 +159,7 @@ class Findings:
             for v, (cell, summary) in enumerate(zip(self.overall(), self.summaries.values(), strict=True))
         ]
         headings = ["Variant", "Log loss", "Change", "95% interval", "Verdict", "AUC", "Squared error"]
-        return [*headings, "Predicted / observed"], [rows[v] for v in [0, *self.ranked()]]
+        return [*headings, "Pred. / obs."], [rows[v] for v in [0, *self.ranked()]]
 
     def losses_table(self) -> tuple[list[str], list[list[Any]]]:
         rows = [[c.variant, c.place, c.rows, percent(c.change), c.interval] for c in self.losses()]

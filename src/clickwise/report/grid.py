@@ -42,10 +42,9 @@ class Grid(Block):
         # Full colour is for a large change among the variants worth having; a hopeless one may saturate.
         measure = self.first.measures["log_loss"]
         contenders = np.array([cell.verdict != "worse" for cell in findings.overall()])
-        clear = np.abs(
-            measure.change[(measure.verdict != 0) & (contenders[:, None] | (contenders.sum() == 1))]
-        )
-        large = np.quantile(clear, 0.9) if len(clear) else 0.05
+        clear = measure.verdict != 0
+        clear &= contenders[:, None] | (not clear[contenders].any())
+        large = np.quantile(np.nan_to_num(np.abs(measure.change[clear])), 0.9) if clear.any() else 0.05
         self.range = next((limit for limit in RANGES if limit >= large), RANGES[-1])
 
     def html(self) -> str:
@@ -102,7 +101,7 @@ class Grid(Block):
 
 def _plain(slicing: Slicing) -> dict[str, Any]:
     measures = {
-        metric: {"value": m.value.round(7), "change": m.change.round(5), "error": m.error.round(5)}
+        metric: {"value": m.value.round(9), "change": m.change.round(8), "error": m.error.round(8)}
         | {"verdict": m.verdict}
         for metric, m in slicing.measures.items()
     }

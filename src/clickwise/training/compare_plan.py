@@ -167,15 +167,15 @@ def _default_set(control: Variant, given: Settings, window: Window, schema: Sche
     settings = control.settings
     alpha, l1 = settings.alpha or 0.0, settings.l1 or 0.0
     changes: dict[str, dict[str, Any]] = {
-        f"faster (alpha {2 * alpha:g})": {"alpha": 2 * alpha},
-        f"slower (alpha {alpha / 2:g})": {"alpha": alpha / 2},
+        f"alpha {2 * alpha:g}": {"alpha": 2 * alpha},
+        f"alpha {alpha / 2:g}": {"alpha": alpha / 2},
     }
     if settings.l1 is not None:
         l1 = max(3 * l1, 1e-5 if settings.learner == "fobos" else 1.0)
-        changes[f"sparser (l1 {l1:g})"] = {"l1": l1}
+        changes[f"l1 {l1:g}"] = {"l1": l1}
     if settings.half_life is None and settings.rates != "global":
         rows = float(f"{len(window.batch) / 2 if window.whole else 5 * len(window.batch):.1g}")
-        changes[f"forgetful (half-life {rows:,.0f} rows)"] = {"half_life": f"{max(rows, 1):.0f}"}
+        changes[f"half-life {rows:,.0f}"] = {"half_life": f"{max(rows, 1):.0f}"}
     variants = [
         control._replace(name=name, settings=replace(settings, **new)) for name, new in changes.items()
     ]

@@ -18,9 +18,9 @@ document.querySelectorAll(".grid").forEach((root) => {
   const whole = (number) => Math.round(number).toLocaleString("en");
 
   function percent(change) {
-    if (change === null) return "-";
+    if (!change) return change === null ? "-" : "0%";
     const size = Math.abs(change) * 100;
-    return (change < 0 ? "−" : change > 0 ? "+" : "") + size.toFixed(size >= 10 ? 0 : size >= 1 ? 1 : 2) + "%";
+    return (change < 0 ? "−" : "+") + size.toFixed((size < 10) + (size < 1) + (size < 0.01)) + "%";
   }
 
   function add(parent, tag, className = "", text = "") {
@@ -71,7 +71,7 @@ document.querySelectorAll(".grid").forEach((root) => {
 
   function paint(cell, slice, metric, variant, width) {
     const [change, verdict] = ["change", "verdict"].map((what) => read(slice, metric, what, variant));
-    if (width >= 44) cell.textContent = percent(change);
+    if (width >= 7.6 * percent(change).length + 2) cell.textContent = percent(change);
     if (width >= 4) cell.classList.add("edged");
     if (change === null || (!verdict && form.mute.checked)) return;
     // A clear change is never as pale as noise, however small.
@@ -140,6 +140,9 @@ document.querySelectorAll(".grid").forEach((root) => {
       const upright = width < Math.min(7 * text(slice).length + 4, 90);
       const name = put(add(lane, "span", upright ? "name upright" : "name"), left, width);
       add(name, "span", "", text(slice)).title = slice.place;
+    }
+    if (!lane.children.length) {
+      add(lane, "span", "note", columns.length ? "Too thin to name: point, or filter" : "No slice matches");
     }
     const longest = Math.max(0, ...[...lane.querySelectorAll(".upright")].map((name) => name.textContent.length));
     lane.style.height = `${Math.min(Math.max(7 * longest + 8, 22), 96)}px`;
