@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,8 +15,15 @@ from clickwise.data.blocks import Input
 from clickwise.data.part import Part, Piece, Request
 from clickwise.errors import InputError
 
-# Arrow copies a dictionary for every batch, which only a small one repays.
+# Arrow copies a dictionary for every batch, which only a small one repays; those it does best.
 _SMALL_DICTIONARY = 1 << 16
+_PAGE_ROWS = 20_000  # as the usual writers have them, so that a batch seldom spans two pages
+_MANY_ROWS = 50_000
+_DECODED = {
+    **{("BYTE_ARRAY", name): pa.string() for name in ("string", "large_string", "string_view")},
+    ("INT64", "int64"): pa.int64(),
+    ("DOUBLE", "double"): pa.float64(),
+}
 
 
 class Parquet(Part):
@@ -27,32 +35,18 @@ class Parquet(Part):
         self.columns = list(self._fields)
 
     def pieces(self, columns: list[str] | None, peek: bool) -> Iterator[Piece]:
-        fields = list(
-            dict.fromkeys(self._fields[name] for name in (self.columns if columns is None else columns))
-        )
+        names = self.columns if columns is None else columns
+        fields = list(dict.fromkeys(self._fields[name] for name in names))
         with self._refusing(), pa.OSFile(self._path) as file:
             metadata, done = pq.read_metadata(file), 0
-            with pq.ParquetFile(
-                file,
-                metadata=metadata,
-                read_dictionary=_few_values(metadata),
-                pre_buffer=False,
-                buffer_size=1 << 16,
-                page_checksum_verification=True,
-            ) as parquet:
-                for batch in parquet.iter_batches(
-                    batch_rows(len(fields)), columns=fields, use_threads=workers() > 2
-                ):
-                    load = functools.partial(self._load, batch, done + 1)
-                    done += len(batch)
-                    yield Piece(
-                        load,
-                        done / max(metadata.num_rows, 1),
-                        last=columns is None and done == metadata.num_rows,
-                    )
+            for batch, decoded in _batches(file, metadata, fields):
+                load = functools.partial(self._load, batch, decoded, done + 1)
+                done += len(batch)
+                last = columns is None and done == metadata.num_rows
+                yield Piece(load, done / max(metadata.num_rows, 1), last)
 
-    def _load(self, batch: pa.RecordBatch, row: int) -> Batch:
-        return Batch(flat_columns(self.name, batch), len(batch), located(self.name, row, "row"))
+    def _load(self, batch: pa.RecordBatch, decoded: dict[str, pa.Array], row: int) -> Batch:
+        return Batch(flat_columns(self.name, batch) | decoded, len(batch), located(self.name, row, "row"))
 
     @contextlib.contextmanager
     def _refusing(self) -> Iterator[None]:
@@ -60,6 +54,47 @@ class Parquet(Part):
             yield
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{self.name} is cut short, damaged or not Parquet ({error})") from None
+
+
+def _batches(
+    file: pa.NativeFile, metadata: pq.FileMetaData, fields: list[str]
+) -> Iterator[tuple[pa.RecordBatch, dict[str, pa.Array]]]:
+    """Each batch in two halves: the columns that pyarrow read, and those that we decoded."""
+    parquet = pq.ParquetFile(
+        file,
+        metadata=metadata,
+        read_dictionary=_few_values(metadata),
+        pre_buffer=False,
+        buffer_size=1 << 16,
+        page_checksum_verification=True,
+    )
+    step = min(batch_rows(len(fields)), _PAGE_ROWS)
+    read = functools.partial(parquet.iter_batches, step, use_threads=workers() > 2)
+    # Compiling and setting up our decoder pays only on a large file of large row groups.
+    if metadata.num_rows < _MANY_ROWS * max(10, metadata.num_row_groups):
+        yield from ((batch, {}) for batch in read(columns=fields))
+        return
+    for group in range(metadata.num_row_groups):
+        chunks = _chunks(file, metadata, parquet.schema_arrow, group, set(fields))
+        for batch in read(row_groups=[group], columns=[name for name in fields if name not in chunks]):
+            yield batch, {name: chunk.read(len(batch)) for name, chunk in chunks.items()}
+
+
+def _chunks(
+    file: pa.NativeFile, metadata: pq.FileMetaData, schema: pa.Schema, group: int, fields: set[str]
+) -> dict[str, Any]:
+    """A decoder for each of the fields that it can read in one row group."""
+    from clickwise.data.parquet_pages import CODECS, ENCODINGS, Chunk
+
+    chunks, stored = {}, metadata.row_group(group)
+    for index in range(metadata.num_columns):
+        column, chunk = metadata.schema.column(index), stored.column(index)
+        if column.name != column.path or column.name not in fields or column.max_repetition_level:
+            continue
+        kind = _DECODED.get((column.physical_type, str(schema.field(column.name).type)))
+        if kind and chunk.compression in CODECS and ENCODINGS.issuperset(chunk.encodings):
+            chunks[column.name] = Chunk(file, chunk, kind, optional=column.max_definition_level > 0)
+    return chunks
 
 
 def _few_values(metadata: pq.FileMetaData) -> list[str]:

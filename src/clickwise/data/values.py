@@ -18,8 +18,15 @@ _SWAP = bytes.maketrans(b".,", b",.")
 _HIDE = bytes.maketrans(b".", b",")
 
 
+def _compact(array: pa.Array) -> pa.Array:
+    """The array without its dictionary, if going through that would cost more than going through the rows."""
+    large = pa.types.is_dictionary(array.type) and len(array.dictionary) > len(array)
+    return array.dictionary_decode() if large else array
+
+
 def distinct(array: pa.Array) -> tuple[list[Any], np.ndarray]:
     """The distinct values, then None; and each row's index among them."""
+    array = _compact(array)
     coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
     values = [*coded.dictionary.to_pylist(), None]
     return values, np.where(nulls_of(coded.indices), len(values) - 1, values_of(coded.indices, np.int32))
@@ -27,6 +34,8 @@ def distinct(array: pa.Array) -> tuple[list[Any], np.ndarray]:
 
 def through_dictionary(array: pa.Array, convert: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
     """Convert a dictionary array to floats by converting each of its entries once."""
+    if len(array.dictionary) > len(array):
+        return convert(array.dictionary_decode())
     entries = np.append(convert(array.dictionary), np.nan)
     return entries[np.where(nulls_of(array.indices), -1, values_of(array.indices, np.int32))]
 
@@ -76,6 +85,7 @@ def texts(array: pa.Array) -> pa.Array:
         return array.cast(pa.string())
     if pa.types.is_nested(array.type):
         return from_texts([None if cell is None else str(cell) for cell in array.to_pylist()])
+    array = _compact(array)
     if pa.types.is_dictionary(array.type):
         return texts(array.dictionary).take(array.indices)
     if array.type != pa.string():
