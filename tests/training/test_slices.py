@@ -102,3 +102,11 @@ def test_weights_of_single_events_are_one_step_each():
     }
     options = {"label": "click", "weight": "value"}
     assert cw.train(rows, **options).metrics == cw.train(rows, **options, order="keep").metrics
+
+
+def test_headlines_are_read_as_words(shared_data):
+    model = cw.train(
+        shared_data / "upworthy.csv", successes="clicks", trials="impressions", alpha=0.1, beta=1, l1=0, l2=1
+    )
+    assert {column.name: column.kind for column in model.schema.columns}["headline"] == "text"
+    assert model.metrics.predicted_rate == pytest.approx(model.metrics.observed_rate, rel=0.03)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -84,7 +85,12 @@ class Feed:
             if self.verdict.why:
                 notice(f"{self.given.name} {self.verdict}. --order keep learns them as they come.")
             self._arrange()
-            self.schema, self.window = self.survey(self.source)
+            # Slices repeat every headline, which hides that only its words will come again.
+            prose = {
+                column.name: column for column in self.schema.columns if self.cut and column.kind == "text"
+            }
+            schema, self.window = self.survey(self.source)
+            self.schema = replace(schema, columns=tuple(prose.get(c.name, c) for c in schema.columns))
 
     def follow(self, source: Source) -> None:
         """Go on to later rows, which are arranged as the earlier ones were."""
