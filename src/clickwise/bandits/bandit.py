@@ -12,7 +12,7 @@ import numpy as np
 from clickwise import storage
 from clickwise.bandits.beliefs import SHOWN, SUCCESSES, TRIALS, discount_all, pool, record
 from clickwise.bandits.best import CHANCE, A, B, best_chances, workspace
-from clickwise.bandits.draw import Choice, checked_seed, event_seed
+from clickwise.bandits.draw import Choice, Draws, listed
 from clickwise.bandits.policies import (
     CATEGORY,
     FADE,
@@ -109,7 +109,7 @@ class Bandit:
         self._categories = {name: row for row, name in enumerate(by_category, 1)}
         self._assigned: dict[str, int] = {}
         self._roster = Roster()
-        self._seed, self._draws, self._version, self._frozen = checked_seed(seed), 0, 0, False
+        self._draws, self._version, self._frozen = Draws(seed), 0, False
         self._start()
 
     def _start(self) -> None:
@@ -146,7 +146,7 @@ class Bandit:
 
     def probabilities(self, arms: Iterable[Any], segment: Any = None) -> dict[Any, float]:
         """The probability with which `decide` would now draw each arm. Asking changes nothing."""
-        arms = _listed(arms)
+        arms = listed(arms)
         with self._lock:
             menu = self._menu(arms, segment)
             self._choose(menu, 0, 0)
@@ -154,21 +154,21 @@ class Bandit:
 
     def decide(self, arms: Iterable[Any], segment: Any = None, *, event_id: Any = None) -> Choice:
         """Draw an arm. With `event_id`, the draw depends on that id and the seed, not on earlier draws."""
-        arms = _listed(arms)
+        arms = listed(arms)
         with self._lock:
-            index, probability = self._choose(self._menu(arms, segment), *self._stream(event_id, 1))
+            index, probability = self._choose(self._menu(arms, segment), *self._draws.take(event_id, 1))
         return Choice(arms[index], probability)
 
     def rank(
         self, arms: Iterable[Any], k: int | None = None, segment: Any = None, *, event_id: Any = None
     ) -> list[Choice]:
         """Fill up to `k` slots without repeats. A slot's probability is given the slots above it."""
-        arms = _listed(arms)
+        arms = listed(arms)
         slots = len(arms) if k is None else min(int(within("k", k, 1)), len(arms))
         left, ranking = list(arms), []
         with self._lock:
             menu = self._menu(arms, segment)
-            seed, number = self._stream(event_id, slots)
+            seed, number = self._draws.take(event_id, slots)
             for slot in range(slots):
                 index, probability = self._choose(menu, seed, number + slot)
                 ranking.append(Choice(left.pop(index), probability))
@@ -182,7 +182,7 @@ class Bandit:
         from scipy.special import betaincinv
 
         tail = (1 - within("level", level, 0, 1, above=True)) / 2
-        arms = tuple(self.arms(segment)) if arms is None else _listed(arms)
+        arms = tuple(self.arms(segment)) if arms is None else listed(arms)
         if not arms:
             return []
         with self._lock:
@@ -241,7 +241,7 @@ class Bandit:
 
     def remove(self, arms: Iterable[Any], segment: Any = None) -> None:
         """Forget arms of a segment and free their memory. To stop showing an arm, just leave it out."""
-        names, roster = set(map(name_of, _listed(arms))), self._roster
+        names, roster = set(map(name_of, listed(arms))), self._roster
         with self._lock:
             self._change()
             self._drop_menus()
@@ -255,8 +255,7 @@ class Bandit:
         with self._lock:
             twin = object.__new__(type(self))
             vars(twin).update(vars(self), _roster=self._roster.copy(), _assigned=copy.copy(self._assigned))
-            # A stream of its own, or each new snapshot would repeat the draws of the last.
-            self._draws += 2**32
+            twin._draws = self._draws.fork()
         twin._frozen = True
         twin._start()
         return twin
@@ -266,16 +265,16 @@ class Bandit:
         return storage.save(path, *self._stored()[:3])
 
     @classmethod
-    def load(cls, path: storage.PathLike) -> "Bandit":
-        return cls.from_stored(storage.load(path, "bandit"))
+    def from_stored(cls, stored: storage.Stored) -> Any:
+        """The bandit that was saved, contextual or not. It goes on exactly as the original would have."""
+        if "contextual" in stored.meta:
+            from clickwise.bandits.contextual import ContextualBandit
 
-    @classmethod
-    def from_stored(cls, stored: storage.Stored) -> "Bandit":
-        """The bandit that was saved. It goes on exactly as the original would have."""
+            return ContextualBandit.from_stored(stored)
         self, meta = object.__new__(cls), stored.meta
         self._policy, self._priors = stored.arrays["policy"].copy(), stored.arrays["priors"].copy()
         self._categories, self._assigned = dict(meta["categories"]), dict(meta["assigned"])
-        self._seed, self._draws, self._version = meta["seed"], meta["draws"], meta["version"]
+        self._draws, self._version = Draws(*meta["draws"]), meta["version"]
         self._roster, self._frozen = Roster.restore(stored.arrays), meta["frozen"]
         self._start()
         return self
@@ -285,8 +284,9 @@ class Bandit:
 
     def _stored(self) -> storage.Stored:
         with self._lock:
-            names = ("categories", "assigned", "seed", "draws", "version", "frozen")
+            names = ("categories", "assigned", "version", "frozen")
             meta = {name: copy.copy(getattr(self, f"_{name}")) for name in names}
+            meta["draws"] = self._draws.state()
             arrays = {"policy": self._policy, "priors": self._priors, **self._roster.arrays()}
         return storage.Stored("bandit", meta, arrays, "")
 
@@ -317,13 +317,6 @@ class Bandit:
             raise InputError("a snapshot cannot learn; update the bandit that it was taken from")
         self._version += 1
 
-    def _stream(self, event_id: Any, draws: int) -> tuple[int, int]:
-        if event_id is not None:
-            return event_seed(self._seed, event_id), 0
-        number = self._draws
-        self._draws = (number + draws) % 2**62
-        return self._seed, number
-
     def _choose(self, menu: _Menu, seed: int, number: int) -> tuple[int, float]:
         stale, menu.version = menu.version != self._version, self._version
         arms, segments, priors = self._roster.arms, self._roster.segments, self._priors
@@ -337,8 +330,6 @@ class Bandit:
         except (KeyError, TypeError):
             pass
         where, names = segment_name(segment), list(map(name_of, arms))
-        if not names:
-            raise InputError("there are no arms to choose from")
         if len(set(names)) < len(names):
             repeated = Counter(names).most_common(1)[0][0]
             raise InputError(f"arm {repeated!r} is listed more than once; list each candidate once")
@@ -356,9 +347,3 @@ class Bandit:
     def _drop_menus(self) -> None:
         self._menus.clear()
         self._cached_arms = 0
-
-
-def _listed(arms: Iterable[Any]) -> tuple[Any, ...]:
-    if type(arms) is not list and (isinstance(arms, str | bytes) or not isinstance(arms, Iterable)):
-        raise InputError(f"give the arms as a list, such as ['a', 'b']; got {arms!r}")
-    return tuple(arms)

@@ -4,6 +4,7 @@ import hashlib
 import math
 import operator
 import secrets
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,10 +30,37 @@ def checked_seed(seed: int | None) -> int:
     return operator.index(seed) % 2**63
 
 
-def event_seed(seed: int, event_id: Any) -> int:
-    """The seed of one event's draws, the same in every process."""
-    text = str(event_id).encode(errors="surrogatepass")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8, key=seed.to_bytes(8)).digest()) >> 1
+def listed(arms: Iterable[Any]) -> tuple[Any, ...]:
+    """The candidates of one decision."""
+    if type(arms) is not list and (isinstance(arms, str | bytes) or not isinstance(arms, Iterable)):
+        raise InputError(f"give the arms as a list, such as ['a', 'b']; got {arms!r}")
+    if not (arms := tuple(arms)):
+        raise InputError("there are no arms to choose from")
+    return arms
+
+
+class Draws:
+    """Hands out the seed and number of each draw. Its owner holds a lock."""
+
+    def __init__(self, seed: int | None, number: int = 0) -> None:
+        self.seed, self.number = checked_seed(seed), number
+
+    def take(self, event_id: Any, count: int) -> tuple[int, int]:
+        """The seed and first number of `count` draws: an event's own, the same in every process, or the next."""
+        if event_id is not None:
+            text = str(event_id).encode(errors="surrogatepass")
+            digest = hashlib.blake2b(text, digest_size=8, key=self.seed.to_bytes(8)).digest()
+            return int.from_bytes(digest) >> 1, 0
+        number = self.number
+        self.number = (number + count) % 2**62
+        return self.seed, number
+
+    def fork(self) -> "Draws":
+        """A stretch of the stream for a snapshot, or each new one would repeat the draws of the last."""
+        return Draws(*self.take(None, 2**32))
+
+    def state(self) -> list[int]:
+        return [self.seed, self.number]
 
 
 @inline

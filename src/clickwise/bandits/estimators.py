@@ -63,6 +63,17 @@ class Evaluation:
             return f"The target would earn {'more' if self.gain.low > 0 else 'less'} than the logging policy."
         return "This log cannot tell whether the target would earn more or less than the logging policy."
 
+    def shown(self) -> tuple[list[str], list[list[Any]]]:
+        """Headings and rows for people to read."""
+        names = {"ips": "IPS", "snips": "SNIPS", "dr": "Doubly robust", "replay": "Replay"}
+        names |= {"logged": "The logging policy", "gain": "Target less logging policy"}
+        notes = {"replay": f"on {self.replayed_rows:,} rows"} | self.reasons
+        rows = [
+            [title, *(getattr(self, name) or [None] * 3)[:3], notes.get(name, "")]
+            for name, title in names.items()
+        ]
+        return ["Mean reward", "Estimate", f"{100 * self.level:g}% from", "to", ""], rows
+
     def summary(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         plain = {name: v._asdict() if isinstance(v, Estimate) else v for name, v in values.items()}

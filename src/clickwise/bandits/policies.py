@@ -44,9 +44,9 @@ def policy_name(name: Any) -> str:
 
 def within(name: str, value: Any, low: float, high: float = math.inf, *, above: bool = False) -> float:
     """A finite setting from `low`, or from just above it, to `high`."""
-    if not (isinstance(value, Real) and low <= float(value) <= high and math.isfinite(value)) or (
-        above and value == low
-    ):
+    if not (
+        isinstance(value, Real | np.bool_) and low <= float(value) <= high and math.isfinite(float(value))
+    ) or (above and value == low):
         upper = "" if high == math.inf else f" and at most {high:,.10g}"
         raise InputError(f"{name} must be {'above' if above else 'at least'} {low:g}{upper}; got {value!r}")
     return float(value)

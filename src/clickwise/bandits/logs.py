@@ -1,0 +1,202 @@
+"""From a log of decisions to the weights and predictions that the estimators take."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clickwise.bandits.actions import Actions, Offers
+from clickwise.bandits.estimators import MAX_WEIGHT, Evaluation, estimate
+from clickwise.bandits.pairs import Pairing
+from clickwise.bandits.policies import within
+from clickwise.bandits.reward_model import RewardModel
+from clickwise.data.batch import Batch
+from clickwise.data.options import ReadOptions, loose
+from clickwise.data.source import Progress, Source, open_source
+from clickwise.data.spelling import label_value
+from clickwise.data.values import distinct
+from clickwise.errors import InputError, notice, refuse_unknown, suggest
+from clickwise.features.rows import Rows, concatenate
+from clickwise.model.model import Model, load_model
+
+PAIRS = 1 << 15  # of a row and a candidate, scored at a time
+
+
+class Log(NamedTuple):
+    """The sound rows of a log. `contexts` are as each of the pairings that were asked for encodes them."""
+
+    chosen: np.ndarray
+    rewards: np.ndarray
+    propensities: np.ndarray
+    targets: np.ndarray  # the target's column, if it has one
+    offers: Offers
+    contexts: list[Rows]
+
+
+def offpolicy(
+    data: Any,
+    action: str,
+    reward: str,
+    propensity: str,
+    target: Any,
+    *,
+    actions: Any = None,
+    candidates: str | None = None,
+    context: str | Sequence[str] | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Any,
+) -> Evaluation:
+    """Estimate what a target policy would have earned on the traffic of a log.
+
+    target: "uniform"; a column with the target's probability of the logged action; or a `Model` or its
+        file, for the policy that shows what the model rates highest.
+    actions: a table of the actions on offer, and of their features. Without it, those in the log.
+    candidates: a column that lists each row's own; one named "candidates" is used unasked.
+    context: columns that were known before the choice, for the doubly robust estimate's reward model.
+    """
+    options, level = ReadOptions.take(reading), within("level", level, 0.5, 0.9999)
+    refuse_unknown(reading, ReadOptions)
+    source = open_source(data, options, expect=[action, reward, propensity])
+    roles = {"action": action, "reward": reward, "propensity": propensity}
+    roles = {role: source.find(name) for role, name in roles.items()}
+    if len(set(roles.values())) < 3:
+        raise InputError("--action, --reward and --propensity each need a column of their own")
+    column, model = _read_target(source, target)
+    if column is not None:
+        log = _read(source, roles | {"target": column}, None, [], progress)
+        found = estimate(log.targets / log.propensities, log.rewards, level=level, seed=seed)
+        why = "a target column does not say what the target does with the other actions, as it would need"
+        return replace(found, reasons=found.reasons | {"dr": why})
+
+    if candidates is not None or "candidates" in map(loose, source.columns):
+        roles["candidates"] = source.find(candidates or "candidates")
+    known = Actions(roles["action"], actions)
+    reward_model = RewardModel(source, [c for c in source.match(context) if c not in roles.values()], known)
+    pairings = [reward_model.pairing]
+    if model is not None:
+        pairings.append(known.pairing_for(model, source, roles))
+    log = _read(source, roles, known, pairings, progress)
+    if "candidates" not in roles and actions is None:
+        notice(
+            f"Taking the log's {len(known):,} distinct actions as the candidates; --actions FILE gives others."
+        )
+    features = [known.encode(pairing.candidate) for pairing in pairings]
+
+    # One pass in the log's order, so that the reward model predicts each row from earlier ones alone.
+    reward_model.start(log.rewards)
+    taken, predicted, expected = np.empty((3, len(log.rewards)))
+    for rows in _stretches(log.offers, len(log.rewards)):
+        left, right, starts = log.offers.pairs(rows)
+        shares = np.ones(len(left))
+        if model is not None:
+            with model.lock:
+                margins = _scored(
+                    pairings[1], log.contexts[1], features[1], left, right, model.learner.margins
+                )
+            shares *= margins == np.maximum.reduceat(margins, starts)[left - rows.start]
+        shares /= np.add.reduceat(shares, starts)[left - rows.start]
+        logged = right == log.chosen[left]
+        needed = np.flatnonzero(logged | (shares > 0))
+        values = np.zeros(len(left))
+        sides = reward_model.pairing, log.contexts[0], features[0]
+        values[needed] = _scored(*sides, left[needed], right[needed], reward_model.predict)
+        taken[rows], predicted[rows] = shares[logged], values[logged]
+        expected[rows] = np.add.reduceat(shares * values, starts)
+        shown = reward_model.pairing.pair(log.contexts[0], features[0], left[logged], right[logged])
+        reward_model.learn(shown, log.rewards[rows])
+        if progress:
+            progress(rows.stop, rows.stop / len(log.rewards))
+    return estimate(taken / log.propensities, log.rewards, predicted, expected, level=level, seed=seed)
+
+
+def _read_target(source: Source, target: Any) -> tuple[str | None, Model | None]:
+    """The target's column or its model; neither, if it is uniform."""
+    if not isinstance(target, str):
+        return None, load_model(target)
+    if loose(target) == "uniform":
+        return None, None
+    if loose(target) in map(loose, source.columns):
+        return source.find(target), None
+    if os.path.isfile(target):  # noqa: PTH113
+        return None, load_model(target)
+    hint = suggest(target, ["uniform", *source.columns])
+    raise InputError(f"--target {target} is not uniform, a column of {source.name} or a model file; {hint}")
+
+
+def _read(
+    source: Source,
+    roles: dict[str, str],
+    known: Actions | None,
+    pairings: list[Pairing],
+    progress: Progress | None,
+) -> Log:
+    encoders = [pairing.context.encoder for pairing in pairings]
+    columns = [*roles.values(), *(name for encoder in encoders for name in encoder.columns(outcomes=False))]
+    columns += [] if known is None else known.logged_features
+
+    def work(batch: Batch) -> tuple[Batch, list[np.ndarray], list[Rows]]:
+        propensities = batch.numbers(roles["propensity"])
+        wrong = ~((propensities >= 1 / MAX_WEIGHT) & (propensities <= 1))
+        batch.reject(wrong, roles["propensity"], "a propensity must be above 0 and at most 1")
+        targets = batch.numbers(roles["target"]) if "target" in roles else np.zeros(len(batch))
+        batch.reject(
+            ~((targets >= 0) & (targets <= 1)), roles.get("target"), "a probability lies from 0 to 1"
+        )
+        rewards = _rewards(batch, roles["reward"])
+        return batch, [rewards, propensities, targets], [encoder.uncrossed(batch) for encoder in encoders]
+
+    parts, offers = [], Offers(known)
+    for batch, numbers, contexts in source.stream(work, list(dict.fromkeys(columns)), progress=progress):
+        chosen = np.zeros(len(batch), np.int64) if known is None else known.chosen(batch)
+        if "candidates" in roles:
+            offers.read(batch, roles["candidates"], chosen)
+        sound = np.arange(len(batch)) if batch.bad is None else np.flatnonzero(~batch.bad)
+        kept = [rows if batch.bad is None else rows.take(sound) for rows in contexts]
+        parts.append([chosen[sound], *(column[sound] for column in numbers), *kept])
+    if not sum(len(part[0]) for part in parts):
+        raise InputError(f"{source.name} has no rows")
+    whole = list(zip(*parts, strict=True))
+    chosen, rewards, propensities, targets = map(np.concatenate, whole[:4])
+    return Log(
+        chosen, rewards, propensities, targets, offers, [concatenate(list(rows)) for rows in whole[4:]]
+    )
+
+
+def _rewards(batch: Batch, name: str) -> np.ndarray:
+    """Numbers, or words such as true and no."""
+    if batch.is_numbers(name):
+        rewards = batch.numbers(name)
+    else:
+        cells, codes = distinct(batch.column(name))
+        values = (None if cell is None else label_value(str(cell), batch.decimal) for cell in cells)
+        rewards = np.array([value if isinstance(value, float) else np.nan for value in values])[codes]
+    batch.reject(~(np.abs(rewards) < 1e50), name, "a reward must be a number, and 0 if there was none")
+    return rewards
+
+
+def _stretches(offers: Offers, rows: int) -> Iterator[slice]:
+    """Short at first, when the reward model has the most to learn from one stretch for the next."""
+    start = 0
+    while start < rows:
+        stop = min(start + 20 + start // 10, offers.stop_within(start, PAIRS), rows)
+        yield slice(start, stop)
+        start = stop
+
+
+def _scored(
+    pairing: Pairing,
+    contexts: Rows,
+    candidates: Rows,
+    left: np.ndarray,
+    right: np.ndarray,
+    score: Callable[[Rows], np.ndarray],
+) -> np.ndarray:
+    step = max(PAIRS * 32 // (1 + len(pairing.crosses) + sum(map(len, pairing.fields))), 1)
+    parts = (slice(start, start + step) for start in range(0, len(left), step))
+    return np.concatenate(
+        [score(pairing.pair(contexts, candidates, left[part], right[part])) for part in parts]
+    )
