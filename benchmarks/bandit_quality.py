@@ -67,7 +67,10 @@ def long_runs(seeds):
 
 
 def coverage(_):
-    rng, heavy = np.random.default_rng(0), 1 / 34 / public("open_bandit_bts.csv.gz").propensity_score.to_numpy()
+    rng, heavy = (
+        np.random.default_rng(0),
+        1 / 34 / public("open_bandit_bts.csv.gz").propensity_score.to_numpy(),
+    )
     logging, target, rates = np.array([[0.4, 0.3, 0.2, 0.1], [0.1, 0.2, 0.3, 0.4], [0.02, 0.04, 0.06, 0.08]])
 
     def bounded():
@@ -78,13 +81,18 @@ def coverage(_):
         return rng.choice(heavy, len(heavy)), rng.random(len(heavy)) < 0.005, 0.005
 
     rows = []
-    for name, make in (("Weights up to 4, rates of 2% to 8%", bounded), ("Open Bandit's weights, 0.5%", rare)):
+    for name, make in (
+        ("Weights up to 4, rates of 2% to 8%", bounded),
+        ("Open Bandit's weights, 0.5%", rare),
+    ):
         covered = []
         for _ in range(2000):
             weights, rewards, truth = make()
             guess = np.full(len(weights), 0.8 * truth)
             found = estimate(weights, rewards, guess, guess)
-            covered.append([e.low <= truth <= e.high for e in (found.ips, found.snips, found.dr, found.replay)])
+            covered.append(
+                [e.low <= truth <= e.high for e in (found.ips, found.snips, found.dr, found.replay)]
+            )
             covered[-1].append(abs(found.ips.value - truth) <= 1.96 * found.ips.standard_error)
         rows.append([name, *(f"{share:.1%}" for share in np.mean(covered, 0))])
     headings = ["", "IPS", "SNIPS", "Doubly robust", "Replay", "IPS, normal interval"]
@@ -95,7 +103,9 @@ def contextual(seeds):
     rows = []
     for rate, count, changing in itertools.product((0.01, 0.05, 0.3), (10, 50), (False, True)):
         worlds = (problem(rate, count, changing, 100_000, seed) for seed in range(seeds))
-        ours, *grid = np.mean([[play_clickwise(w), *(play_vw(w, o) for o in VW_GRID)] for w in worlds], axis=0)
+        ours, *grid = np.mean(
+            [[play_clickwise(w), *(play_vw(w, o) for o in VW_GRID)] for w in worlds], axis=0
+        )
         regrets = (f"{regret:,.0f}" for regret in (ours, grid[0], min(grid)))
         name = f"{rate:.0%}, {count} {'changing' if changing else 'fixed'}"
         rows.append([name, *regrets, f"{ours / grid[0]:.2f}", f"{ours / min(grid):.2f}"])

@@ -68,7 +68,9 @@ def simulation(steps, runs=200):
                 arm = rng.beta(a, b).argmax()
                 (a if rng.random() < rates[arm] else b)[arm] += 1
 
-        loops = {f"simulate {p}": lambda p=p, r=rates: simulate(r, steps, runs, p) for p in ("thompson", "default")}
+        loops = {
+            f"simulate {p}": lambda p=p, r=rates: simulate(r, steps, runs, p) for p in ("thompson", "default")
+        }
         seconds = per_call({"numpy loop": loop}, steps, 3) | per_call(loops, steps * runs, 3)
         table(f"Simulation, {len(rates)} arms", ["", "us a round", "Speed"], rows(seconds, "numpy loop"))
 
@@ -85,7 +87,9 @@ def in_context(steps):
     parsed = [vw.example(line) for line in lines]
     loops = {
         "VW predict, from ready text": lambda: [vw.predict(text) for text in texts],
-        "VW predict, candidates parsed beforehand": lambda: [vw.predict([vw.example(t[0]), *parsed]) for t in texts],
+        "VW predict, candidates parsed beforehand": lambda: [
+            vw.predict([vw.example(t[0]), *parsed]) for t in texts
+        ],
         "clickwise decide, from dicts": lambda: [ours.decide(world.pool, c) for c in world.contexts],
     }
     seconds = per_call(loops, steps, 3)
