@@ -14,6 +14,8 @@ _HOMES = {
     "beta_prior": "bandits.prior",
     "simulate": "bandits.simulation",
     "Bandit": "bandits.bandit",
+    "ContextualBandit": "bandits.contextual",
+    "offpolicy": "bandits.logs",
     "Model": "model.model",
     "SignalIndex": "training.signal_index",
     "check_signals": "training.signal_tests",
