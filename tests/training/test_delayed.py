@@ -94,7 +94,7 @@ def test_learning_goes_on_from_the_batch_fit():
     log, more = as_of(clicks(), NOW), clicks(300, seed=1)
     model = em.delay(log.assign(bought=log.converted.notna()), label="bought", **TIMES).model
     before = model.predict(SHOPS)
-    model.learn(more.assign(bought=more.converted.notna()))
+    model.learn(more.assign(bought=more.converted.notna()), label="bought")
     assert 0 < np.abs(model.predict(SHOPS) / before - 1).max() < 0.1  # 300 rows do not outweigh 60,000
     model.learn(clicks(20_000, seed=2).assign(bought=np.arange(20_000) % 2))
     assert (model.predict(SHOPS) > before + 0.1).all()

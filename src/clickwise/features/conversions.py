@@ -51,19 +51,17 @@ def hint(schema: Schema, name: str) -> str:
 
 def thinned(times: np.ndarray) -> np.ndarray:
     """Enough of the times for `latest_time`: some from all over, and the extremes."""
-    known = times[~np.isnan(times)]
-    return np.append(
-        known[:: max(len(known) // 2000, 1)], [known.min(), known.max()] if len(known) > 4000 else []
-    )
+    known = times[np.isfinite(times)]
+    return known if len(known) < 1000 else np.append(known[:: len(known) // 500], [known.min(), known.max()])
 
 
 def latest_time(times: np.ndarray) -> float:
     """The last moment that a log is known to cover, from its clicks' and conversions' times.
 
-    One mistyped year would make every click look old, and every pending conversion look like none.
+    One mistyped date would make every click look old, and every pending conversion look like none.
     """
-    first, late, last = np.quantile(times, [0, 1 - _STRAY, 1], method="lower").tolist()
-    if last - late > late - first and len(times) > 20:
+    first, late, last = np.quantile(times, [_STRAY, 1 - _STRAY, 1], method="lower").tolist()
+    if len(times) > 20 and last - late > max(0.2, 20 / len(times)) * (late - first):
         raise InputError(
             f"the log's latest time, {moment(last)}, is far beyond the rest, which reach {moment(late)}; "
             "say when the log was taken with --cutoff"

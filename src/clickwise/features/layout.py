@@ -13,7 +13,9 @@ from clickwise.storage import PathLike
 
 Columns = str | Sequence[str]
 KINDS: dict[str, Kind] = {"categorical": "category", "numeric": "number", "text": "text", "real": "real"}
-ROLES = ("label", "successes", "trials", "weight", "base", "group", "time", "converted_at")
+ROLES = ("label", "successes", "trials", "weight", "base", "group", "time", "converted_at", "position")
+# Only `train` does what these call for, so it sets them itself, and other commands do not take them.
+OWN = ("converted_at", "window", "position", "examination")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Layout:
     group: str | None = None
     time: str | None = None
     converted_at: str | None = None
+    window: float | None = None
+    position: str | None = None
+    examination: tuple[tuple[str, float], ...] = ()
     ignore: Columns = ()
     categorical: Columns = ()
     numeric: Columns = ()
@@ -64,7 +69,7 @@ class Layout:
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> "Layout":
         """Remove the options about columns from `keywords`, and return them."""
-        given = {field.name: keywords.pop(field.name, None) for field in fields(cls)}
+        given = {field.name: keywords.pop(field.name, None) for field in fields(cls) if field.name not in OWN}
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def named(self) -> list[str]:
@@ -92,7 +97,12 @@ class Layout:
         ]
         return Schema(
             cross=tuple(self.cross),
-            roles=Roles(**roles, positive=None if self.positive is None else str(self.positive)),
+            roles=Roles(
+                **roles,
+                positive=None if self.positive is None else str(self.positive),
+                window=self.window,
+                examination=self.examination,
+            ),
             left_out=tuple(left_out),
             declared=tuple(declared),
             names=() if source is None else tuple(source.options.names),
@@ -108,6 +118,8 @@ class Layout:
         roles = replace(
             roles, **named, positive=roles.positive if self.positive is None else str(self.positive)
         )
+        named = {"converted_at": named.get("converted_at"), "window": self.window}
+        roles = replace(roles, **named, examination=self.examination or roles.examination)
         if not roles.has_outcome:
             roles = self.schema(source).roles
         kinds = {column.name: column.kind for column in schema.columns}

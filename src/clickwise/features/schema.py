@@ -51,10 +51,13 @@ class Roles:
     time_style: int = 0
     converted_at: str | None = None  # the event's time, which then decides the label
     window: float | None = None  # seconds after `time` within which that event counts
+    position: str | None = None  # where the row was shown; the model is then of appeal
+    examination: tuple[tuple[str, float], ...] = ()  # by position
 
     def outcomes(self) -> list[str]:
         """The columns that only training reads, which can never be features."""
-        return [n for n in (self.label, self.successes, self.trials, self.weight, self.converted_at) if n]
+        names = (self.label, self.successes, self.trials, self.weight, self.converted_at, self.position)
+        return [name for name in names if name]
 
     @property
     def has_outcome(self) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from clickwise.data.batch import Batch
-from clickwise.features import conversions
+from clickwise.features import conversions, placement
 from clickwise.features.keys import ID
 from clickwise.features.scalars import keys_of
 from clickwise.features.schema import Roles
@@ -18,6 +18,8 @@ def targets(batch: Batch, roles: Roles, outcomes: bool) -> dict[str, np.ndarray]
         found["base"] = np.clip(np.nan_to_num(batch.numbers(roles.base)), -1e6, 1e6).astype(np.float32)
     if outcomes:
         found["labels"], weights = _outcomes(batch, roles)
+        if roles.position in batch.columns:
+            placement.looks(batch, roles)  # for its rejections
         if roles.group in batch.columns:
             found["groups"] = keys_of(batch.column(roles.group), "", ID)
         if roles.time in batch.columns:

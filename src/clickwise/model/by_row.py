@@ -70,6 +70,10 @@ class ByRow:
         return probability
 
     def _read_label(self, label: Any) -> float:
+        if position := self._model.schema.roles.position:  # here, it costs other models nothing
+            raise InputError(
+                f"a model of appeal learns by learn([row]), with the label and {position!r} in the row"
+            )
         positive, value = self._model.schema.roles.positive, label_value(str(label))
         wanted = 1.0 if positive is None else label_value(positive)
         # 0 and 1 keep their meaning beside a named positive, unless that is itself a number.

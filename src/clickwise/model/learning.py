@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from clickwise.evaluation.metrics import Metrics
+from clickwise.features import placement
 from clickwise.learners.contract import probabilities
 from clickwise.model import sampling
 from clickwise.model.pieces import Piece, Watch, through
@@ -27,7 +28,9 @@ def learn_pieces(
     """Learn each piece, and yield its predictions from before their updates. `metrics` gets this pass alone."""
     first_row, glance_at, piece = model.metrics.rows, 0, None
     for count, (piece, sampled) in enumerate(sampling.for_learning(pieces, model.settings, first_row)):
-        predicted = probabilities(through(sampled, model.learner.learn))
+        batch, roles = piece.batch, piece.encoder.schema.roles
+        sampled = sampled._replace(rows=placement.by_appeal(sampled.rows, batch, roles))
+        predicted = placement.as_shown(probabilities(through(sampled, model.learner.learn)), batch, roles)
         model.schema = piece.encoder.schema
         if metrics is not None:
             record(metrics, piece, predicted)

@@ -11,13 +11,14 @@ from clickwise.data.options import ReadOptions
 from clickwise.data.source import Progress, Source, open_source
 from clickwise.errors import InputError, notice, refuse_unknown
 from clickwise.evaluation.metrics import ExactMetrics, Summary
+from clickwise.features import placement
 from clickwise.features.encoder import Encoder
 from clickwise.features.layout import Layout
 from clickwise.features.naming import Namer
 from clickwise.features.rows import Rows
 from clickwise.learners.contract import probabilities
 from clickwise.learners.settings import Settings
-from clickwise.model import checked, pieces, sampling
+from clickwise.model import checked, pieces, sampling, settled
 from clickwise.model.learning import record
 from clickwise.model.period import Period
 from clickwise.model.pieces import Piece, Watch
@@ -82,12 +83,13 @@ def labelled(model: "Model", data: Any, options: dict[str, Any]) -> tuple[Source
     given = Layout(
         **{name: options.pop(name, None) for name in ("label", "positive", "successes", "trials", "weight")}
     )
-    period, time = Period.take(options), options.pop("time", None)
+    period, time, cutoff = Period.take(options), options.pop("time", None), options.pop("cutoff", None)
     refuse_unknown(options, ReadOptions, Period)
     expected = [*given.named(), *model.encoder.columns(outcomes=True)]
     source = open_source(data, reading, expect=expected, fallback_names=model.schema.names)
     roles = replace(model.schema.roles, group=None)
-    if given.label or given.trials or (roles.label and not source.has(str(roles.converted_at))):
+    other = given.trials or given.label not in (None, roles.label)
+    if other or (roles.label and not source.has(str(roles.converted_at))):
         roles = replace(roles, converted_at=None, window=None)
     roles = roles if roles.converted_at else roles.untimed()
     if given.label or given.trials:
@@ -100,8 +102,12 @@ def labelled(model: "Model", data: Any, options: dict[str, Any]) -> tuple[Source
         roles = replace(roles, weight=given.weight)
     if given.positive is not None:
         roles = replace(roles, positive=str(given.positive))
+    if roles.position and not source.has(roles.position):
+        notice(f"{source.name} has no column {roles.position!r}, so every row is scored as if shown first.")
+        roles = replace(roles, position=None)
     source.totals |= bool(roles.trials)
-    return period.of(source, time, model.schema), Encoder(replace(model.schema, roles=roles)), sampled_at
+    source = settled.for_scoring(period.of(source, time, model.schema), source, roles, cutoff)
+    return source, Encoder(replace(model.schema, roles=roles)), sampled_at
 
 
 def evaluate(
@@ -114,9 +120,9 @@ def evaluate(
             sampling.restored(piece.rows, sampled_at),
             watch.prepare(piece.batch) if watch else None,
         )
-        return piece._replace(rows=rows, prepared=prepared), probabilities(
-            pieces.through(piece, model.learner.margins)
-        )
+        predicted = probabilities(pieces.through(piece, model.learner.margins))
+        predicted = placement.as_shown(predicted, piece.batch, encoder.schema.roles)
+        return piece._replace(rows=rows, prepared=prepared), predicted
 
     if watch is not None:
         watch.start(source, encoder.schema)

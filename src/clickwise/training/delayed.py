@@ -9,7 +9,7 @@ import numpy as np
 from clickwise.data.batch import Batch
 from clickwise.data.options import ReadOptions
 from clickwise.data.source import Progress, Source, open_source
-from clickwise.data.times import parse_duration, parse_moment
+from clickwise.data.times import parse_moment
 from clickwise.em.delay_model import fit_delay
 from clickwise.em.delay_result import DelayResult, Timeline, describe
 from clickwise.errors import InputError, notice, refuse_unknown
@@ -24,6 +24,7 @@ from clickwise.learners.table import Table, widened
 from clickwise.model.model import Model
 from clickwise.model.pieces import Piece, scored
 from clickwise.model.stored import Contents
+from clickwise.training import maturity
 from clickwise.training.prepare import choose_settings, infer_schema
 
 _GRAINS = (86_400.0, 3600.0, 60.0, 1.0)
@@ -66,7 +67,7 @@ def delay(
     refuse_unknown(options, ReadOptions, Layout)
     if layout.trials or layout.base or layout.group:
         raise InputError("em delay takes a row for each click, with no --trials, --base or --group")
-    limit = None if window is None else parse_duration(window)
+    limit = None if window is None else maturity.duration(window)
     layout = replace(layout, time=time, converted_at=converted_at)
     source = open_source(data, reading, expect=layout.named())
     if isinstance(cutoff, str) and source.has(cutoff):
@@ -96,8 +97,8 @@ def delay(
     learner = Linear(settings)
     learner.assign(log.table.keys[1 : log.design.width], fit.rate_weights, fit.evidence)
     roles = replace(schema.roles, window=limit)
-    roles = replace(roles, converted_at=None) if roles.label and limit is None else roles
     contents = Contents(replace(schema, roles=roles), settings, learner, notes={"tuning": tuning})
+    contents.notes[maturity.NOTE] = {"newest": float(log.clicked.max()), "waiting": None}
     for piece in log.pieces:
         contents.names.glance(piece, learner)
     result = describe(fit, Model.of(contents), log.design, timeline, log.weights, log.table)

@@ -3,6 +3,7 @@
 import collections
 import copy
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -21,8 +22,10 @@ from clickwise.model.model import Model, load_model
 from clickwise.model.period import Between, ByTime, Period, find_clock, last, written
 from clickwise.model.pieces import Watch
 from clickwise.model.stored import Contents
-from clickwise.training import prepare, resume
+from clickwise.training import examination, prepare, resume
 from clickwise.training.feed import Feed
+from clickwise.training.maturity import Maturity
+from clickwise.training.window import Window
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,12 @@ def fit(
     data = with_arrays(data, options)
     routine, period, reading = Routine.take(options), Period.take(options), ReadOptions.take(options)
     layout, given = Layout.take(options), Settings.given(options)
+    layout, maturity = examination.take(options, layout), Maturity(options)
     refuse_unknown(options, ReadOptions, Layout, Settings, Routine, Period)
     if (earlier := routine.earlier()) is None:
         settings, schema, notes, parent = Settings(**given), None, {}, None
         source = open_source(data, reading, expect=layout.named())
-        survey = functools.partial(prepare.survey, layout=layout)
+        survey: Callable[..., tuple[Schema, Window]] = prepare.survey
     else:
         settings, schema = resume.settings_for(earlier.settings, given), earlier.schema
         notes, parent = earlier.contents.notes, earlier.checksum
@@ -79,8 +83,11 @@ def fit(
             schema = layout.policy.at_home(schema).recorded(schema)
         expected = [*layout.named(), *earlier.encoder.columns(outcomes=True)]
         source = open_source(data, reading, expect=expected, fallback_names=schema.names)
-        survey = functools.partial(resume.survey, layout=layout, earlier=schema, add=routine.add)
-    source = selected(source, layout, period, schema)
+        survey = functools.partial(resume.survey, earlier=schema, add=routine.add)
+    examination.check(layout, settings, schema)
+    layout = maturity.laid_out(layout, source, schema)
+    survey, chosen = functools.partial(survey, layout=layout), selected(source, layout, period, schema)
+    source = maturity.closed(chosen, source, layout, schema, notes, routine.again)
     older, newest = _split(source, routine.test_last, layout, schema)
     feed = Feed(older, survey, routine.order, settings.seed, progress)
     recorder = history.Recorder(notes, feed.schema, feed.clock, routine.again)
@@ -114,6 +121,7 @@ def fit(
             f"{'Every' if summary.positives else 'No'} row of {source.name} has the event; check the label."
         )
     recorder.write(model.contents.notes, source, summary.rows, parent, test)
+    maturity.write(model.contents.notes)
     return Run(model, summary, source, test)
 
 

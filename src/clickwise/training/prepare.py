@@ -5,7 +5,7 @@ from typing import Any
 
 from clickwise.data.source import Source
 from clickwise.errors import InputError, notice
-from clickwise.features import conversions, infer
+from clickwise.features import conversions, infer, placement
 from clickwise.features.encoder import Encoder
 from clickwise.features.layout import Layout
 from clickwise.features.leaks import find_leaks
@@ -78,7 +78,8 @@ def _encoded(window: Window, encoder: Encoder, settings: Settings) -> Iterator[t
     batches = (window.batch.slice(start, start + STEP) for start in range(0, len(window.batch), STEP))
     pieces = (Piece(batch, encoder.uncrossed(batch, outcomes=True), encoder) for batch in batches)
     for scored, learned in sampling.for_learning(pieces, settings, 0):
-        start = 0
-        for rows in encoder.slices(learned.rows):
-            yield scored.rows.slice(start, start + rows.size), rows
+        start, roles = 0, encoder.schema.roles
+        judged, taught = (placement.by_appeal(p.rows, p.batch, roles) for p in (scored, learned))
+        for rows in encoder.slices(taught):
+            yield judged.slice(start, start + rows.size), rows
             start += rows.size

@@ -176,10 +176,11 @@ _features.__signature__ = inspect.Signature([p for p in _shared if p.name not in
 
 
 @command.command()
-@shares(columns=_features, read=reading)
+@shares(columns=_features, registry=training.registry, read=reading)
 def delay(
     data: Data,
     columns: dict[str, Any],
+    registry: dict[str, Any],
     read: dict[str, Any],
     time: Annotated[str, option("COL", "When the click happened.")],
     converted_at: Annotated[str, option("COL", "When it converted; empty if it has not.")],
@@ -223,6 +224,7 @@ def delay(
             seed=seed,
             progress=update,
             **columns,
+            **registry,
             **read,
         )
     if output:

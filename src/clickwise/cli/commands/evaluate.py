@@ -1,6 +1,6 @@
 from typing import Any
 
-from clickwise.cli import daily, output, training
+from clickwise.cli import daily, hidden, output, training
 from clickwise.cli.options import Data, Json, ModelFile, Panel, Report, Slice, shares
 from clickwise.cli.reading import reading
 
@@ -14,6 +14,7 @@ def command(
     outcome: dict[str, Any],
     period: dict[str, Any],
     read: dict[str, Any],
+    cutoff: hidden.Cutoff = None,
     report: Report = None,
     slice: Slice = None,
     as_json: Json = False,
@@ -25,7 +26,9 @@ def command(
 
     reporter, loaded = Reporter.asked(report, slice), load_model(model)
     with output.progress("Evaluating") as progress:
-        summary = loaded.evaluate(data, watch=reporter, progress=progress, **outcome, **period, **read)
+        summary = loaded.evaluate(
+            data, watch=reporter, progress=progress, cutoff=cutoff, **outcome, **period, **read
+        )
     if reporter:
         reporter.write(loaded, summary, trained=False)
     if as_json:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from clickwise.cli import daily, output, training
+from clickwise.cli import daily, hidden, output, training
 from clickwise.cli.options import Data, Json, Panel, Report, Slice, shares
 from clickwise.cli.reading import reading
 
@@ -16,6 +16,7 @@ PANEL = Panel.PREDICT
     columns=training.columns,
     learning=training.learning,
     routine=daily.routine,
+    biases=hidden.biases,
     registry=training.registry,
     read=reading,
 )
@@ -26,6 +27,7 @@ def command(
     columns: dict[str, Any],
     learning: dict[str, Any],
     routine: dict[str, Any],
+    biases: dict[str, Any],
     registry: dict[str, Any],
     read: dict[str, Any],
     report: Report = None,
@@ -41,7 +43,12 @@ def command(
     check_writable(out, inputs=data)
     reporter = Reporter.asked(report, slice)
     with output.progress("Training") as progress:
-        run = fit(data, {**outcome, **columns, **learning, **registry, **read, **routine}, reporter, progress)
+        run = fit(
+            data,
+            {**outcome, **columns, **learning, **registry, **read, **routine, **biases},
+            reporter,
+            progress,
+        )
     model = run.model
     model.save(out)
     if reporter:
