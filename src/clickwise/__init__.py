@@ -16,6 +16,8 @@ _HOMES = {
     "Bandit": "bandits.bandit",
     "ContextualBandit": "bandits.contextual",
     "offpolicy": "bandits.logs",
+    "Calibrator": "evaluation.calibration",
+    "calibrate": "model.calibrated_fit",
     "Model": "model.model",
     "SignalIndex": "training.signal_index",
     "check_signals": "training.signal_tests",

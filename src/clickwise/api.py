@@ -3,6 +3,7 @@
 from typing import Any
 
 from clickwise import storage
+from clickwise.evaluation.calibration import Calibrator
 from clickwise.features.signals import vet_model
 from clickwise.model.model import Model
 
@@ -26,8 +27,13 @@ def train(data: Any, label: Any = None, **options: Any) -> Model:
 
 
 def load(path: storage.PathLike, **registry: Any) -> Any:
-    """The `Model` or `Bandit` in a file. With `signals=` (and `platform=`, `domain=`), a registry vets a model."""
+    """The `Model`, `Bandit` or `Calibrator` in a file.
+
+    With `signals=` (and `platform=`, `domain=`), a registry vets a model.
+    """
     stored = storage.load(path)
+    if stored.kind == "calibrator":
+        return Calibrator.restore(stored.meta, stored.arrays)
     if stored.kind == "bandit":
         from clickwise.bandits.bandit import Bandit
 

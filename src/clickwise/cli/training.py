@@ -59,6 +59,17 @@ def columns(
     """Declares the options; see `options.shares`."""
 
 
+def calibration(
+    calibrate: Annotated[
+        Text, option("METHOD", "Keep a calibrator up as it learns: isotonic or power.", LEARNING)
+    ] = None,
+    calibrate_by: Annotated[
+        Text, option("COL", "Calibrate each value of this column apart.", LEARNING)
+    ] = None,
+) -> None:
+    """Declares the options; see `options.shares`."""
+
+
 def learning(
     learner: Annotated[
         Text, option("NAME", "ftrl (default), ogd, ogd-count, fobos, rda, fm or ffm.", LEARNING)

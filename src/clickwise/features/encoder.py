@@ -49,7 +49,7 @@ class Encoder:
         """What must be read to predict, or with `outcomes`, to learn."""
         roles = self.schema.roles
         extra = roles.columns() if outcomes else [roles.base] if roles.base else []
-        return list(dict.fromkeys([*self.schema.column_names, *extra]))
+        return list(dict.fromkeys([*self.schema.column_names, *extra, *filter(None, [roles.slice])]))
 
     def encode(self, batch: Batch, outcomes: bool = False) -> Rows:
         """A row for each of the batch's, with crosses. Rejected rows get weight 0."""

@@ -53,6 +53,9 @@ class Roles:
     window: float | None = None  # seconds after `time` within which that event counts
     position: str | None = None  # where the row was shown; the model is then of appeal
     examination: tuple[tuple[str, float], ...] = ()  # by position
+    # An offset may be missing. The other two are another model's whole prediction.
+    base_scale: Literal["offset", "margin", "probability"] = "offset"
+    slice: str | None = None  # what to calibrate by; it may be a feature as well, so `columns` leaves it out
 
     def outcomes(self) -> list[str]:
         """The columns that only training reads, which can never be features."""

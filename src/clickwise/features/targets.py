@@ -1,9 +1,11 @@
 """What a row says beside its features: its label, weight, base margin, group and time."""
 
 import numpy as np
+import pyarrow as pa
 
 from clickwise.data.batch import Batch
 from clickwise.features import conversions, placement
+from clickwise.features.bags import only_item
 from clickwise.features.keys import ID
 from clickwise.features.scalars import keys_of
 from clickwise.features.schema import Roles
@@ -15,7 +17,9 @@ def targets(batch: Batch, roles: Roles, outcomes: bool) -> dict[str, np.ndarray]
     """Those arrays of `Rows`. Without `outcomes`, only what a prediction needs."""
     found = {}
     if roles.base:
-        found["base"] = np.clip(np.nan_to_num(batch.numbers(roles.base)), -1e6, 1e6).astype(np.float32)
+        found["base"] = _base(batch, roles.base, roles.base_scale)
+    if roles.slice:
+        found["slice_keys"] = slice_keys(batch, roles.slice)
     if outcomes:
         found["labels"], weights = _outcomes(batch, roles)
         if roles.position in batch.columns:
@@ -29,6 +33,27 @@ def targets(batch: Batch, roles: Roles, outcomes: bool) -> dict[str, np.ndarray]
         if weights is not None:
             found["weights"] = weights.astype(np.float32)
     return found
+
+
+def slice_keys(batch: Batch, name: str) -> np.ndarray:
+    """The keys that a column would have as a category."""
+    cells = batch.column(name)
+    return keys_of(only_item(batch, name) if pa.types.is_nested(cells.type) else cells, name, ID)
+
+
+def log_odds(probabilities: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.clip(np.log(probabilities) - np.log1p(-probabilities), -35.0, 35.0)
+
+
+def _base(batch: Batch, name: str, scale: str) -> np.ndarray:
+    values = batch.numbers(name)
+    if scale == "probability":
+        values = log_odds(values)
+    if scale != "offset" and (wrong := np.isnan(values)).any():
+        cause = "a score must lie between 0 and 1 (for log-odds, use --base)"
+        batch.reject(wrong, name, cause if scale == "probability" else "the score is missing")
+    return np.clip(np.nan_to_num(values), -1e6, 1e6).astype(np.float32)
 
 
 def _outcomes(batch: Batch, roles: Roles) -> tuple[np.ndarray, np.ndarray | None]:

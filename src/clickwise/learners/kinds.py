@@ -14,6 +14,8 @@ from clickwise.learners.settings import Settings
 KINDS = {
     "linear": "clickwise.learners.linear:Linear",
     "factorization": "clickwise.learners.factorization:Factorization",
+    "calibrated": "clickwise.model.calibrated:Calibrated",
+    "scores": "clickwise.model.calibrated:Scores",
 }
 
 

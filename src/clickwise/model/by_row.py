@@ -12,6 +12,7 @@ from clickwise.errors import InputError
 from clickwise.features.targets import MAX_WEIGHT
 from clickwise.learners.contract import probabilities
 from clickwise.model import one, pieces, sampling
+from clickwise.model.calibrated_one import OneCalibrated
 from clickwise.model.pieces import Piece
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class ByRow:
 
     def __init__(self, model: "Model") -> None:
         self._model, self._reader = model, one.OneRow(model.encoder)
+        self._calls = OneCalibrated(self._reader)
         self._labels: dict[Any, float] = {}
         self._passed_over: set[str] = set()
         self._sample: list[Row] = []
@@ -36,16 +38,18 @@ class ByRow:
         """Take up the model's schema and arrays again, when next they are needed."""
         if self._reader.encoder is not self._model.encoder:
             self._reader = one.OneRow(self._model.encoder)
+        if self._calls.reader is not self._reader:
+            self._calls = OneCalibrated(self._reader)
         self._open, self._weight = self._model.schema.open, self._model.schema.roles.weight
         self._score: Callable[..., float] | None = None
         self._learn: Callable[..., float] | None = None
 
     def predict(self, row: Row) -> float:
         if self._score is None:
-            self._score = one.scorer(self._reader, self._model.learner)
+            self._score = self._calls.scorer(self._model.learner)
         if (probability := self._score(row)) >= 0:
             return probability
-        return float(probabilities(self._model.learner.margins(self._reader.rows(one.as_dict(row))))[0])
+        return float(probabilities(self._model.learner.margins(self._calls.rows(one.as_dict(row))))[0])
 
     def learn(self, row: Row, label: Any, weight: float | None) -> float:
         if type(row) is not dict:
@@ -61,7 +65,7 @@ class ByRow:
         if self._open and not self._reader.known.issuperset(row):
             self._take_in(row)
         if self._learn is None:
-            self._learn = one.trainer(self._reader, self._model.learner, self._model.contents.metrics)
+            self._learn = self._calls.trainer(self._model.learner, self._model.contents.metrics)
         if (probability := self._learn(row, outcome, weight)) < 0:
             probability = self._learn_generally(row, outcome, weight)
         self._until_sampled -= 1
@@ -103,7 +107,7 @@ class ByRow:
     def _learn_generally(self, row: Row, label: float, weight: float) -> float:
         model, roles = self._model.contents, self._model.schema.roles
         labels, weights = np.array([[label], [weight]], np.float32)
-        rows = self._reader.rows(row)._replace(labels=labels, weights=weights)
+        rows = self._calls.rows(row)._replace(labels=labels, weights=weights)
         if roles.time and model.settings.half_life:
             rows = rows._replace(
                 times=one.batch_of([row], self._model.encoder).times(roles.time, roles.time_style)

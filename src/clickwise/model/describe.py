@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from clickwise.evaluation.metrics import Summary
 from clickwise.features.schema import MEANINGS, Schema
 from clickwise.learners.settings import Settings
+from clickwise.model.calibrated import calibration_of
 
 if TYPE_CHECKING:
     from clickwise.model.model import Model
@@ -49,6 +50,22 @@ def settings(model: "Model") -> Table:
         if name == "learner" or value != plain[name]
     ]
     return Table("Settings", ["", "", ""], rows)
+
+
+def calibration(model: "Model") -> list[Table]:
+    """One table, or none if the model is not calibrated."""
+    if (found := calibration_of(model.contents)) is None:
+        return []
+    rows = [
+        ["method", found["method"]],
+        ["the whole", "corrected" if found["corrects_whole"] else "left as it is"],
+    ]
+    rows += [[name, found[name]] for name in ("gamma", "kappa") if name in found]
+    if found["by"] is not None:
+        rows.append(
+            [f"by {found['by']}", f"{found['corrected_slices']:,} of {found['slices']:,} slices corrected"]
+        )
+    return [Table("Calibration", ["", ""], rows)]
 
 
 def metrics(title: str, summary: Summary) -> Table:
@@ -100,6 +117,7 @@ def as_html(model: "Model") -> str:
         metrics("Progressive validation", model.metrics),
         columns(model.schema),
         settings(model),
+        *calibration(model),
         influential(model, 10),
     ]
     parts = [f"<p><b>{html.escape(repr(model))}</b></p>"]

@@ -128,6 +128,15 @@ def tell_if_learned(notes: Notes, marker: Marker) -> None:
         notice(f"{_met(notes, marker)}. Scores on training rows are better than new rows will get.")
 
 
+def refuse_if_learned(notes: Notes, marker: Marker) -> None:
+    """While a calibrator is fitted."""
+    if marker.found is not None:
+        raise InputError(
+            f"{_met(notes, marker)}. A model is too sure of those, so calibrating on them would make it worse; "
+            "give later rows, or train with --calibrate isotonic"
+        )
+
+
 def _short(path: str) -> str:
     """A file's name, with the `key=value` folders just above it. The rest of a path is nobody else's business."""
     *folders, name = PurePath(path).parts

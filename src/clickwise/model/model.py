@@ -23,6 +23,7 @@ from clickwise.learners import kinds
 from clickwise.learners.contract import Learner, probabilities
 from clickwise.learners.settings import Settings
 from clickwise.model import checked, pieces, scoring
+from clickwise.model.calibrated import Calibration
 from clickwise.model.learning import learn_all_or_nothing
 from clickwise.model.names import Feature
 from clickwise.model.period import Period
@@ -46,8 +47,10 @@ class Model:
 
     def __init__(self, **options: Any) -> None:
         layout, settings = Layout.take(options), Settings(**Settings.given(options)).filled()
-        refuse_unknown(options, Layout, Settings)
+        calibration = Calibration.take(options)
+        refuse_unknown(options, Layout, Settings, Calibration)
         self._hold(Contents(layout.schema(), settings, kinds.create(settings)))
+        calibration.apply(self.contents)
 
     @classmethod
     def of(cls, contents: Contents) -> Self:

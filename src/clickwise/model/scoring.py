@@ -19,6 +19,7 @@ from clickwise.features.rows import Rows
 from clickwise.learners.contract import probabilities
 from clickwise.learners.settings import Settings
 from clickwise.model import checked, pieces, sampling, settled
+from clickwise.model.calibrated import uncalibrated
 from clickwise.model.learning import record
 from clickwise.model.period import Period
 from clickwise.model.pieces import Piece, Watch
@@ -143,6 +144,8 @@ def explain(model: "Model", piece: Piece) -> Iterator[dict[str, float]]:
     for rows in piece.encoder.slices(piece.rows):
         with model.lock:
             parts, margins = model.learner.contributions(rows), model.learner.margins(rows)
+            inner = uncalibrated(model.learner)
+            before = margins if inner is model.learner else inner.margins(rows)
         for row in range(rows.size):
             if piece.batch.bad is not None and piece.batch.bad[first + row]:
                 yield {}
@@ -151,6 +154,8 @@ def explain(model: "Model", piece: Piece) -> Iterator[dict[str, float]]:
             for at in range(rows.offsets[row], rows.offsets[row + 1]):
                 name = namer.name(first + row, int(rows.fields[at]), int(rows.keys[at]))
                 found[name] = found.get(name, 0.0) + float(parts[at])
+            if margins[row] != before[row]:
+                found["(calibration)"] = float(margins[row] - before[row])
             found[INTERCEPT] = float(margins[row]) - sum(found.values())
             yield dict(sorted(found.items(), key=lambda item: -abs(item[1])))
         first += rows.size

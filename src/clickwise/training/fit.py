@@ -17,6 +17,7 @@ from clickwise.features.schema import Schema
 from clickwise.learners import kinds
 from clickwise.learners.settings import Settings
 from clickwise.model import drift, history
+from clickwise.model.calibrated import Calibration
 from clickwise.model.learning import learn_pieces
 from clickwise.model.model import Model, load_model
 from clickwise.model.period import Between, ByTime, Period, find_clock, last, written
@@ -71,7 +72,8 @@ def fit(
     routine, period, reading = Routine.take(options), Period.take(options), ReadOptions.take(options)
     layout, given = Layout.take(options), Settings.given(options)
     layout, maturity = examination.take(options, layout), Maturity(options)
-    refuse_unknown(options, ReadOptions, Layout, Settings, Routine, Period)
+    calibration = Calibration.take(options)
+    refuse_unknown(options, ReadOptions, Layout, Settings, Routine, Period, Calibration)
     if (earlier := routine.earlier()) is None:
         settings, schema, notes, parent = Settings(**given), None, {}, None
         source = open_source(data, reading, expect=layout.named())
@@ -95,6 +97,7 @@ def fit(
     feed.settle(ahead=watch is not None)  # what a watch has seen cannot be taken back
     while True:
         model = _start(feed, layout, settings) if earlier is None else _go_on(earlier, feed, layout, settings)
+        calibration.apply(model.contents, source)
         if watch is not None:
             watch.start(feed.source, model.schema)
         metrics, before = None if earlier is None else Metrics(), model.metrics.rows

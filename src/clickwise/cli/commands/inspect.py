@@ -16,12 +16,14 @@ def command(
 ) -> None:
     """Show a model's columns, settings and most influential features."""
     from clickwise.model import describe, history
+    from clickwise.model.calibrated import calibration_of
     from clickwise.model.model import load_model
 
     loaded = load_model(model)
     size = loaded.learner.size()
     if as_json:
         facts = {"schema": loaded.schema, "settings": loaded.settings, "checksum": loaded.checksum}
+        facts["calibration"] = calibration_of(loaded.contents)
         facts["influential"] = [feature._asdict() for feature in loaded.influential(top)]
         output.print_json(
             asdict(loaded.metrics) | size._asdict() | facts | history.shown(loaded.contents.notes)
@@ -29,6 +31,8 @@ def command(
         return
     output.print_table(*describe.columns(loaded.schema, brief=False))
     output.print_table(*describe.settings(loaded))
+    for table in describe.calibration(loaded):
+        output.print_table(*table)
     if "history" in loaded.contents.notes:
         output.print_table(*describe.runs(loaded))
     output.print_table(*describe.metrics("Progressive validation, over all rows learned", loaded.metrics))

@@ -15,6 +15,7 @@ PANEL = Panel.PREDICT
     outcome=training.outcome,
     columns=training.columns,
     learning=training.learning,
+    calibration=training.calibration,
     routine=daily.routine,
     biases=hidden.biases,
     registry=training.registry,
@@ -26,6 +27,7 @@ def command(
     outcome: dict[str, Any],
     columns: dict[str, Any],
     learning: dict[str, Any],
+    calibration: dict[str, Any],
     routine: dict[str, Any],
     biases: dict[str, Any],
     registry: dict[str, Any],
@@ -43,12 +45,8 @@ def command(
     check_writable(out, inputs=data)
     reporter = Reporter.asked(report, slice)
     with output.progress("Training") as progress:
-        run = fit(
-            data,
-            {**outcome, **columns, **learning, **registry, **read, **routine, **biases},
-            reporter,
-            progress,
-        )
+        options = {**outcome, **columns, **learning, **calibration, **registry, **read, **routine, **biases}
+        run = fit(data, options, reporter, progress)
     model = run.model
     model.save(out)
     if reporter:
@@ -60,6 +58,8 @@ def command(
         return
     output.print_table(*describe.columns(model.schema))
     output.print_table(*describe.settings(model))
+    for table in describe.calibration(model):
+        output.print_table(*table)
     output.print_table(
         *describe.metrics("Progressive validation (each row scored before it was learned)", run.metrics)
     )
