@@ -13,6 +13,7 @@ _HOMES = {
     "allocate": "bandits.allocation",
     "beta_prior": "bandits.prior",
     "simulate": "bandits.simulation",
+    "sample_log": "data.synthetic",
     "Bandit": "bandits.bandit",
     "ContextualBandit": "bandits.contextual",
     "offpolicy": "bandits.logs",
