@@ -102,6 +102,9 @@ def learning(
         Text, option("N|7d", "Keep adapting: evidence halves in N rows or a time.", LEARNING)
     ] = None,
     intercept: Annotated[bool, typer.Option(help="Learn an intercept.", rich_help_panel=LEARNING)] = True,
+    start_rate: Annotated[
+        float | None, option("P", "The rate before any row: the data's, or 0.5 with --alpha.", LEARNING)
+    ] = None,
     negative_rate: Annotated[
         float | None, option("R", "Learn this share of negatives, at weight 1/R.", LEARNING)
     ] = None,

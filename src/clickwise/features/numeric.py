@@ -17,6 +17,7 @@ _AMOUNT_NAME = re.compile(
     r"days|hours|minutes|seconds|length|duration|score|rate|views|visits|clicks|impressions)(_|$)"
 )
 SURE = 4.0  # standard deviations
+PROOF = 400  # rows of the rarer class
 
 
 class Tally(NamedTuple):
@@ -76,12 +77,12 @@ def kind_of_integers(name: str, seen: Tally, starts: tuple[float, ...]) -> Kind:
     else:
         shaped = not _spiky(seen) and not _flat(seen)
         ordered = _neighbours_agree(seen)
-    apart = not shaped or _values_differ(seen, starts)
-    if not (
-        named or shaped or ordered or (not few and not _spiky(seen) and not _values_differ(seen, starts))
-    ):
+    differ = _values_differ(seen, starts)
+    if not (named or shaped or ordered) and (few or differ or _spiky(seen)):
         return "category"
-    return "integer" if apart and not (few and named) else "number"
+    # With few events, that values do not seem to differ proves nothing.
+    proven = ordered and not few and min(seen.positives.sum(), (seen.rows - seen.positives).sum()) >= PROOF
+    return "number" if (named or shaped or proven) and not differ else "integer"
 
 
 def _counts_up(seen: Tally) -> bool:
@@ -116,7 +117,7 @@ def _neighbours_agree(seen: Tally) -> bool:
     effects = (seen.positives - seen.rows * seen.positives.sum() / seen.rows.sum()) / (seen.rows + 10)
     effects -= effects.mean()
     groups = int(np.clip(len(effects) // 10, 2, 8))
-    squares = sum(g.sum() ** 2 / max((g**2).sum(), 1e-300) for g in np.array_split(effects, groups))
+    squares = sum(g.sum() ** 2 / max(len(g) * effects.var(), 1e-300) for g in np.array_split(effects, groups))
     return squares > groups + SURE * np.sqrt(2 * groups)
 
 

@@ -1,5 +1,6 @@
 """The state of one linear model, by slot. It holds no keys, so many can share one table."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,6 +37,10 @@ class Coordinates:
         self.state = loop.State(
             np.zeros((1, 2), dtype), np.zeros((1, own + counted + fades)), np.zeros(loop.WORK), np.zeros(2)
         )
+        if settings.intercept and settings.start_rate != 0.5:
+            self.state.bias[loop.A] = rule.holding(
+                math.log(settings.start_rate / (1 - settings.start_rate)), 0.0
+            )
 
     @property
     def vectors(self) -> Any:

@@ -39,6 +39,7 @@ class Settings:
     rates: str = "gradients"
     half_life: str | None = None  # rows, or with a unit, time
     intercept: bool = True
+    start_rate: float = 0.5  # what the intercept predicts before any row
     precision: int = 32
     admit: str | None = None
     max_memory: int | None = None  # bytes
@@ -59,6 +60,9 @@ class Settings:
         self._check_factors()
         for name in ("negative_rate", "sampled_at"):
             self._check_number(name, "above 0 and at most 1", False, 1.0)
+        self._check_number("start_rate", "between 0 and 1", False, 1 - 1e-12)
+        if not (isinstance(self.seed, int) and 0 <= self.seed < 2**62):
+            raise InputError(f"--seed must be a whole number, 0 or more, not {self.seed!r}")
         if self.half_life is not None:
             object.__setattr__(self, "half_life", str(self.half_life))
             if not 0 < self.fading()[0] < math.inf:

@@ -1,6 +1,7 @@
 """From a source and the user's options to a schema and settings, which are then frozen."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from clickwise.data.source import Source
@@ -15,7 +16,7 @@ from clickwise.learners.settings import Settings
 from clickwise.model import sampling
 from clickwise.model.pieces import Piece
 from clickwise.training import factor_tuning
-from clickwise.training.tuning import Trials, tune
+from clickwise.training.tuning import Trials, better_start, tune
 from clickwise.training.window import Window, read_window
 
 STEP = 16_384  # rows of the window encoded at a time
@@ -64,14 +65,20 @@ def choose_settings(window: Window, schema: Schema, given: Settings) -> tuple[Se
     if not given.unset:
         return given.filled(), {}
     trials = Trials(_encoded(window, Encoder(schema), given), given)
+    left_out = given.unset
+    if "alpha" in left_out and given.start_rate == 0.5 and given.intercept and not trials.has_base:
+        given = replace(given, start_rate=min(float(f"{trials.rate:.3g}"), 0.999))
+        left_out.append("start_rate")
     if (tuned := tune(trials, given.linear())) is None:
         notice(
             f"The first {trials.rows:,} rows have too few of one class to tune on, so settings are defaults."
         )
         return given.filled(), {}
+    if "start_rate" in left_out:
+        tuned = better_start(trials, tuned)
     if given.factorizes:
-        tuned = factor_tuning.tune(trials, given, tuned, window.whole)
-    return tuned, {"rows": trials.rows, "settings": given.unset}
+        tuned = factor_tuning.tune(trials, replace(given, start_rate=tuned.start_rate), tuned, window.whole)
+    return tuned, {"rows": trials.rows, "settings": left_out}
 
 
 def _encoded(window: Window, encoder: Encoder, settings: Settings) -> Iterator[tuple[Rows, Rows]]:

@@ -44,15 +44,14 @@ class Trials:
             if rows.size < learned.size:
                 break
         self.labels, self.weights = np.concatenate(labels), np.concatenate(weights, dtype=np.float64)
-        self.rows = len(self.labels)
-        # The first rows reward haste, which a long run does not.
-        self.weights[: self.rows // 2] = 0
+        self.rows, self.has_base = len(self.labels), any(rows.base.any() for rows, _ in self.found)
+        self.rate = float((self.labels @ self.weights + 0.5) / (self.weights.sum() + 1))
 
-    def row_losses(self, margins: np.ndarray) -> np.ndarray:
-        """The weighted loss of each row that counts."""
-        half = slice(self.rows // 2, None)
-        m = np.clip(margins[half], -35, 35)
-        return (np.log1p(np.exp(m)) - self.labels[half] * m) * self.weights[half]
+    def row_losses(self, margins: np.ndarray, skipped: float = 0.5) -> np.ndarray:
+        """The weighted loss of each row but the first ones, which reward haste as a long run does not."""
+        counted = slice(int(self.rows * skipped), None)
+        m = np.clip(margins[counted], -35, 35)
+        return (np.log1p(np.exp(m)) - self.labels[counted] * m) * self.weights[counted]
 
     def losses(self, candidates: list[Settings]) -> list[float]:
         def loss(_: int, margins: np.ndarray, __: np.ndarray) -> float:
@@ -81,6 +80,20 @@ def tune(trials: Trials, given: Settings) -> Settings | None:
             break
         candidates = _neighbours(best, grid)
     return best
+
+
+def better_start(trials: Trials, tuned: Settings) -> Settings:
+    """Keep the start at the data's rate, unless starting at 0.5 does better over the whole window.
+
+    From 0.5, the way down to a rare rate is shared among the common values, so that any new one scores higher.
+    That is mostly wrong, but not where rare values really do better.
+    """
+
+    def loss(_: int, margins: np.ndarray, __: np.ndarray) -> float:
+        return float(trials.row_losses(margins, 0).sum())
+
+    candidates = [tuned, replace(tuned, start_rate=0.5)]
+    return candidates[np.argmin(Variants(candidates, table=trials.table).sweep(trials.found, loss))]
 
 
 def _neighbours(settings: Settings, grid: dict[str, list[float]]) -> list[Settings]:
