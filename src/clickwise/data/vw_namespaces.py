@@ -10,7 +10,7 @@ from clickwise.data.cells import pack
 from clickwise.data.sparse_lines import FEATURES, map_array, text_array
 from clickwise.data.sparse_words import STRIDE, copy
 from clickwise.errors import InputError
-from clickwise.jit import address_of, inline, lean_kernel, peek
+from clickwise.jit import address_of, inline, lean_kernel, peek, prefetch
 
 MAX_NAMESPACES = 2_000  # each has an offset for every row of a batch
 _SLOTS = 1 << 13
@@ -137,6 +137,11 @@ def _regroup(
     for section in range(np.uint64(len(owners))):
         owner, row, end = owners[section], mixed.sections[section, _ROW], mixed.sections[section, _END]
         place, shift, first_letter = np.int64(places[owner, 0]), places[owner, 1] - letter, letter
+        # There are more streams of writes here than the processor can follow by itself.
+        prefetch(out.values, place + 32)
+        prefetch(out.offsets, place + 32)
+        prefetch(out.letters, letter + shift + 128)
+        prefetch(rows, np.int64(owner) * rows.shape[1] + row + 32)
         rows[owner, np.uint32(row + 1)] += end - start
         while True:
             out.values[np.uint64(place)] = mixed.values[np.uint64(start)]
