@@ -7,10 +7,11 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_iris, load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import (
@@ -102,6 +103,12 @@ def test_partial_fit_in_any_steps_equals_fit(step):
     np.testing.assert_array_equal(stepwise.predict_proba(matrix.toarray()), expected)
     with pytest.raises(ValueError, match="not among the classes"):
         stepwise.partial_fit(matrix[:1], [3])
+
+
+def test_rows_sorted_by_class_are_learned_well():
+    """Iris is sorted, as many small data sets are; a naive pass would favour the last class."""
+    scores = cross_val_score(OneVsRestClassifier(ClickClassifier()), *load_iris(return_X_y=True))
+    assert scores.mean() > 0.88
 
 
 def test_a9a_is_within_one_percent_of_liblinear(shared_data):

@@ -35,6 +35,7 @@ class ClickClassifier(ClassifierMixin, BaseEstimator):
         beta: float | None = None,
         l1: float | None = None,
         l2: float | None = None,
+        factors: int | None = None,
         intercept: bool = True,
         cross: Columns | None = None,
         categorical: Columns | None = None,
@@ -53,6 +54,7 @@ class ClickClassifier(ClassifierMixin, BaseEstimator):
         self.beta = beta
         self.l1 = l1
         self.l2 = l2
+        self.factors = factors
         self.intercept = intercept
         self.cross = cross
         self.categorical = categorical

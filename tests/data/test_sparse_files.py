@@ -10,6 +10,7 @@ import scipy.sparse
 import vowpalwabbit
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
+import clickwise as cw
 from clickwise import InputError
 from clickwise.data.options import ReadOptions
 from clickwise.data.source import open_source
@@ -201,3 +202,20 @@ def test_nan_in_a_matrix_is_missing_and_infinity_is_refused():
     with pytest.raises(InputError, match="row 3: column 1 is infinite"):
         open_source(matrix).read()
     assert np.isnan(matrix[0, 1])
+
+
+def test_the_command_line_needs_no_options_and_carries_tags(cli, source):
+    source("log", "1 'a |user x |ad y\n-1 'b |user z |ad y\n")
+    assert cli("train", "log", "--cross", "user:ad", "-o", "m.cw", "--json").json["features"] == 5
+    source("new", "'c |user x\nbroken\nd|ad y |unknown q\n")
+    lines = cli("predict", "m.cw", "new", "--keep", ":tag", "--skip-bad-rows").out.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["tag", "c", "", "d"]
+    refused = cli("train", "log", "--cross", "u:a", "-o", "m.cw")
+    assert refused.code == 2
+    assert "cannot cross 'u'" in refused.err
+
+
+def test_a_libsvm_file_and_its_matrix_give_the_same_model(shared_data):
+    matrix, labels = load_svmlight_file(shared_data / "heart_scale", zero_based=True)
+    from_file, from_matrix = cw.train(shared_data / "heart_scale"), cw.train(matrix, labels)
+    np.testing.assert_array_equal(from_file.predict(matrix), from_matrix.predict(shared_data / "heart_scale"))

@@ -41,6 +41,10 @@ def survey(source: Source, layout: Layout) -> tuple[Schema, Window]:
         schema = layout.policy.restricted(schema, names)
         names = [name for name in names if not schema.ignores(name)]
     schema = infer.infer(schema, window.batch, window.positive, names, layout.allow)
+    if (
+        schema.open
+    ):  # more namespaces may come, but a cross of none so far is likelier a slip, such as VW's "u:a"
+        replace(schema, open=False).crosses()
     return layout.policy.recorded(schema) if layout.policy else schema, window
 
 
