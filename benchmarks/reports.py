@@ -24,13 +24,13 @@ SLICES = "C9,C6,C5,C1,C4"  # of 3, 24, 305, 1,460 and 2.2 million possible value
 
 def unsliced(file: str) -> list[float]:
     """The same variants in the same pass, with their total metrics and nothing by slice or time."""
-    from clickwise.data.source import open_source
     from clickwise.evaluation.metrics import Metrics
-    from clickwise.features.layout import Layout
     from clickwise.training import compare_pass, compare_plan
 
-    source, changes = open_source(file), compare_plan.read_changes(VARIANTS, None, SETTINGS)
-    plan = compare_plan.make_plan(source, Layout(label="click"), SETTINGS, changes)
+    request = compare_plan.Request.of(file, {"label": "click", **SETTINGS})
+    plan = compare_plan.make_plan(
+        request.open(), request, compare_plan.read_changes(VARIANTS, None, SETTINGS)
+    )
     totals = [Metrics() for _ in plan.variants]
 
     class Totals:
@@ -38,7 +38,7 @@ def unsliced(file: str) -> list[float]:
             for metrics, own in zip(totals, scores, strict=True):
                 metrics.add(own, rows.labels)
 
-    compare_pass.watch_pass(compare_pass.train_variants(source, plan, None), Totals())
+    compare_pass.watch_pass(compare_pass.train_variants(plan, None), Totals())
     return [metrics.summary().log_loss for metrics in totals]
 
 

@@ -134,3 +134,24 @@ def test_bad_options_are_refused_with_the_fix(cli, log, toml, more, message):
     Path("v.toml").write_text(toml)
     done = cli("compare", "log.csv", "--label", "click", "--variants", "v.toml", *more)
     assert done.code == 2 and message in done.err
+
+
+def test_a_grouped_log_and_a_period_are_taken_as_training_takes_them(log):
+    grouped, options = log.sort_values("click"), {"until": "2024-03-05", **FIXED}
+    found = cw.compare(grouped, "click", variants={"b": {}}, **options).summaries["b"]
+    assert vars(found) == pytest.approx(vars(cw.train(grouped, "click", **options).metrics))
+    assert found.rows == (log.when < "2024-03-05").sum()
+
+
+@pytest.mark.parametrize("learner", ["fm", "ffm"])
+def test_a_factorization_is_a_variant_like_any_other(log, learner):
+    variants = {"pairs": {"learner": learner, "ignore": "country"}}
+    found = cw.compare(log, "click", variants=variants, ignore="when,noise")
+    alone = cw.train(log, "click", learner=learner, ignore="when,noise,country")
+    assert found.winner == "pairs"
+    assert found.summaries["pairs"].log_loss == pytest.approx(alone.metrics.log_loss, rel=0.002)
+
+
+def test_a_model_that_has_learned_the_rows_is_pointed_out(log, caplog):
+    cw.compare(log, models=[cw.train(shop_log(2000, seed=2), "click"), cw.train(log, "click")])
+    assert "learned already" in caplog.text

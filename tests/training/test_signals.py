@@ -192,3 +192,11 @@ def test_a_faulty_registry_is_refused_with_the_fix(tmp_path, toml, message):
     (tmp_path / "signals.toml").write_text(toml)
     with pytest.raises(cw.InputError, match=message):
         Registry.read(tmp_path / "signals.toml")
+
+
+def test_a_column_that_is_added_later_is_vetted_and_recorded(train):
+    train("m", "--ignore", "site")
+    shop_log(3000, seed=1).to_csv("next.csv", index=False)
+    assert "deprecated" in train("m", "--resume", "models/m.cw", "--add", "noise", data="next.csv").err
+    assert train("m", "--resume", "models/m.cw", "--add", "site", data="next.csv").code == 0
+    assert dict(cw.load("models/m.cw").schema.signals)["site"] == "site@1"

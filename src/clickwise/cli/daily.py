@@ -8,6 +8,13 @@ PANEL = "Day after day"
 Text = str | None
 Since = Annotated[Text, option("TIME", "Only rows from this time on; 7d is the data's last week.", PANEL)]
 Until = Annotated[Text, option("TIME", "Only rows before this time.", PANEL)]
+Order = Annotated[
+    Text, option("HOW", "auto (default) shuffles a log that comes in groups; keep; shuffle.", PANEL)
+]
+
+
+def selection(since: Since = None, until: Until = None, order: Order = None) -> None:
+    """Declares the options; see `options.shares`."""
 
 
 def period(
@@ -29,8 +36,6 @@ def routine(
     test_last: Annotated[
         Text, option("1d", "Score the newest rows as a test, and then learn them too.", PANEL)
     ] = None,
-    order: Annotated[
-        Text, option("HOW", "auto (default) shuffles a log that comes in groups; keep; shuffle.", PANEL)
-    ] = None,
+    order: Order = None,
 ) -> None:
     """Declares the options; see `options.shares`."""

@@ -17,7 +17,7 @@ class Cell(NamedTuple):
     variant: str
     column: str
     slice: str
-    rows: int
+    rows: int  # or with weights, the impressions that they stand for
     value: float
     change: float
     low: float
@@ -86,9 +86,17 @@ class Findings:
     def summaries(self) -> dict[str, Summary]:
         return {name: metrics.summary() for name, metrics in zip(self.variants, self.metrics, strict=True)}
 
+    @property
+    def unit(self) -> str:
+        return "rows" if self.total.rows[0] == self.total.weight[0] else "impressions"
+
+    @property
+    def size(self) -> str:
+        return f"{self.total.weight[0]:,.0f} {self.unit}"
+
     def cell(self, variant: int, slicing: Slicing, index: int, metric: str = "log_loss") -> Cell:
         value, change, error, verdict = (array[variant, index].item() for array in slicing.measures[metric])
-        where = (self.variants[variant], slicing.name, slicing.slices[index], int(slicing.rows[index]))
+        where = (self.variants[variant], slicing.name, slicing.slices[index], round(slicing.weight[index]))
         return Cell(*where, value, change, change - Z_95 * error, change + Z_95 * error, VERDICTS[verdict])
 
     def overall(self, metric: str = "log_loss") -> list[Cell]:
@@ -131,7 +139,9 @@ class Findings:
             text = f"Nothing clearly beat “{control.variant}”: “{best.variant}” has log loss {change}."
         losses = self.losses()
         if own := [cell for cell in losses if cell.variant == best.variant]:
-            places = [f"{cell.place} ({percent(cell.change)} on {cell.rows:,} rows)" for cell in own[:2]]
+            places = [
+                f"{cell.place} ({percent(cell.change)} on {cell.rows:,} {self.unit})" for cell in own[:2]
+            ]
             listed = f"{', '.join(places)} and {len(own) - 2:,} more" if own[2:] else " and ".join(places)
             return f"{text} It lost in {listed}."
         if won and self.slicings:
@@ -163,7 +173,7 @@ class Findings:
 
     def losses_table(self) -> tuple[list[str], list[list[Any]]]:
         rows = [[c.variant, c.place, c.rows, percent(c.change), c.interval] for c in self.losses()]
-        return ["Variant", "Slice", "Rows", "Log loss", "95% interval"], rows
+        return ["Variant", "Slice", self.unit.title(), "Log loss", "95% interval"], rows
 
     def as_dict(self) -> dict[str, Any]:
         """The totals and the hidden losses, for JSON."""
@@ -173,7 +183,7 @@ class Findings:
             for cell, summary in zip(self.overall(), self.summaries.values(), strict=True)
         ]
         return {
-            "rows": int(self.total.rows[0]),
+            "rows": round(self.total.weight[0]),
             "control": self.variants[0],
             "winner": self.winner,
             "summary": self.sentence(),

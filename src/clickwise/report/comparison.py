@@ -28,7 +28,7 @@ def comparison_page(comparison: Comparison) -> Page:
         Section("By slice", guide, Grid(comparison)),
         Section(
             "In total",
-            f"{comparison.total.rows[0]:,} rows, {scored}. {CAUTION}",
+            f"{comparison.size}, {scored}. {CAUTION}",
             Table(*comparison.totals_table()),
         ),
         Section("Losses that the totals hide", Table(*losses, limit=20) if losses[1] else None),

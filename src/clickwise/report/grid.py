@@ -105,5 +105,5 @@ def _plain(slicing: Slicing) -> dict[str, Any]:
         | {"verdict": m.verdict}
         for metric, m in slicing.measures.items()
     }
-    counts = {"rows": slicing.rows, "weight": slicing.weight, "positives": slicing.positives}
+    counts = {"weight": slicing.weight, "positives": slicing.positives}
     return {"name": slicing.name, "slices": slicing.slices, **counts, "measures": measures}

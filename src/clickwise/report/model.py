@@ -24,7 +24,7 @@ CHARTED, LISTED = 12, 40  # slices of each column
 
 
 def evaluation_page(model: Model, data: Any, slices: Columns | None, **options: Any) -> Page:
-    observer = Observer(slices)
+    observer = Observer(slices, time=options.get("time"))
     return model_page(model, observer, model.evaluate(data, watch=observer, **options), trained=False)
 
 
@@ -50,7 +50,7 @@ def model_page(model: Model, observer: Observer, summary: Summary, trained: bool
         Section("", Figures(figures), how),
         Section("Over time", *sections.time_charts(findings)),
         sections.trust({"model": findings.metrics[0]}, doubt),
-        Section("By slice", guide if ratios else None, *ratios, _slices(findings.slicings)),
+        Section("By slice", guide if ratios else None, *ratios, _slices(findings.slicings, findings.unit)),
         Section(
             "The model",
             Figures(settings),
@@ -82,11 +82,11 @@ def _ratios(slicing: Slicing) -> Chart | None:
     return intervals(slicing.name, names, ratio, low, high, "Observed / predicted", reference=1)
 
 
-def _slices(slicings: list[Slicing]) -> Table:
+def _slices(slicings: list[Slicing], unit: str) -> Table:
     rows = [
         [
             f"{slicing.name}={name}",
-            slicing.rows[at],
+            round(slicing.weight[at]),
             *(f"{count[at] / slicing.weight[at]:.2%}" for count in (slicing.positives, slicing.predicted[0])),
             f"{slicing.measures['log_loss'].value[0, at]:.4f}",
             "-" if np.isnan(loss := slicing.measures["auc_loss"].value[0, at]) else f"{1 - loss:.3f}",
@@ -95,7 +95,7 @@ def _slices(slicings: list[Slicing]) -> Table:
         for at, name in enumerate(slicing.slices)
         if slicing.weight[at] and (at < LISTED or name == OTHER)
     ]
-    return Table(["Slice", "Rows", "Observed", "Predicted", "Log loss", "AUC"], rows, limit=len(rows))
+    return Table(["Slice", unit.title(), "Observed", "Predicted", "Log loss", "AUC"], rows, limit=len(rows))
 
 
 def _features(model: Model, observer: Observer) -> Chart | None:

@@ -12,16 +12,16 @@ from clickwise.training.observer import Observer
 class Reporter(Observer):
     """Watches a run, and then writes its page."""
 
-    def __init__(self, path: PathLike, slices: Columns | None) -> None:
+    def __init__(self, path: PathLike, slices: Columns | None, time: str | None = None) -> None:
         check_path(path)
-        super().__init__(slices)
+        super().__init__(slices, time=time)
         self.path = path
 
     @staticmethod
-    def asked(path: PathLike | None, slices: Columns | None) -> "Reporter | None":
+    def asked(path: PathLike | None, slices: Columns | None, time: str | None = None) -> "Reporter | None":
         if path is None and slices:
             raise InputError("--slice says how to divide a report; add --report FILE.html")
-        return None if path is None else Reporter(path, slices)
+        return None if path is None else Reporter(path, slices, time)
 
     def write(self, model: Model, summary: Summary, trained: bool) -> None:
         from clickwise.report.model import model_page

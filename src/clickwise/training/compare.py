@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clickwise.data.options import ReadOptions
-from clickwise.data.source import Progress, open_source
-from clickwise.errors import InputError, refuse_unknown, suggest
+from clickwise.data.source import Progress
+from clickwise.errors import InputError, suggest
 from clickwise.evaluation.findings import Findings
-from clickwise.features.layout import Columns, Layout
+from clickwise.features.layout import Columns
 from clickwise.features.schema import Schema
 from clickwise.features.signals import vet_model
 from clickwise.learners.settings import Settings
@@ -97,18 +96,16 @@ def compare(
         if variants is not None:
             raise InputError("give either --variants, to train them, or --models, but not both")
         return _saved(data, _named(models, control), slice, options, progress)
-    reading, layout, shared = ReadOptions.take(options), Layout.take(options), Settings.given(options)
-    refuse_unknown(options, ReadOptions, Layout, Settings)
-    Settings(**shared)
+    request = compare_plan.Request.of(data, options)
     if variants is None and control is not None:
         raise InputError("--control names one of --variants or --models")
-    changes = None if variants is None else compare_plan.read_changes(variants, control, shared)
-    source = open_source(data, reading, expect=compare_plan.widened(layout, changes or {}).named())
-    plan = compare_plan.make_plan(source, layout, shared, changes)
+    changes = None if variants is None else compare_plan.read_changes(variants, control, request.settings)
+    compare_plan.widened(request.layout, changes or {})  # so that a registry objects before any data is read
+    plan = compare_plan.make_plan(request.open(), request, changes)
     observer = Observer(slice, [variant.name for variant in plan.variants])
-    observer.start(source, plan.schema)
+    observer.start(plan.feed.source, plan.schema)
+    compare_pass.watch_pass(compare_pass.train_variants(plan, observer, progress), observer)
     schemas, settings = [v.schema(plan.schema) for v in plan.variants], [v.settings for v in plan.variants]
-    compare_pass.watch_pass(compare_pass.train_variants(source, plan, observer, progress), observer)
     return _conclude(observer, True, schemas, settings)
 
 
@@ -143,11 +140,11 @@ def _saved(
         list(named.values()),
         {key: options.pop(key, None) for key in ("signals", "platform", "domain")},
     )
-    for key in options.keys() & {*Settings.__dataclass_fields__, "ignore", "cross"} - {"sampled_at"}:
+    for key in options.keys() & {*Settings.__dataclass_fields__, "ignore", "cross", "order"} - {"sampled_at"}:
         raise InputError(f"{key} is an option of training, and saved models are only scored")
     for model in models:
         vet_model(model.schema, **registry)
-    time = options.pop("time", None)
+    time = options.get("time")
     source, encoder, sampled_at = scoring.labelled(models[0], data, options)
     observer = Observer(slices, list(named), time)
     observer.start(source, encoder.schema)

@@ -14,7 +14,7 @@ from clickwise.learners import kinds
 from clickwise.learners.contract import probabilities
 from clickwise.learners.linear import Linear
 from clickwise.learners.variants import Variants
-from clickwise.model import pieces, sampling
+from clickwise.model import history, pieces, sampling
 from clickwise.model.model import Model
 from clickwise.model.pieces import Piece, Watch
 from clickwise.training.compare_plan import Plan, Variant
@@ -60,9 +60,7 @@ def _only(rows: Rows, uses: np.ndarray | None) -> Rows:
     return Rows(offsets_of(kept)[rows.offsets], rows.keys[kept], values, rows.fields[kept], *rows[4:])
 
 
-def train_variants(
-    source: Source, plan: Plan, watch: Watch | None, progress: Progress | None = None
-) -> Scored:
+def train_variants(plan: Plan, watch: Watch | None, progress: Progress | None = None) -> Scored:
     """Each variant scores a row, then learns it."""
     members: dict[Any, list[int]] = {}
     for index, variant in enumerate(plan.variants):
@@ -72,7 +70,7 @@ def train_variants(
         ).append(index)
     teams = [(_Team([plan.variants[index] for index in indices]), indices) for indices in members.values()]
     sampled_at, first_row = plan.variants[0].settings.sampled_at, 0
-    read = pieces.to_learn(source, Encoder(plan.schema), watch, progress)
+    read = pieces.to_learn(plan.feed.source, Encoder(plan.schema), watch, progress)
     for piece, clicked in sampling.with_clicks(
         p._replace(rows=sampling.restored(p.rows, sampled_at)) for p in read
     ):
@@ -113,7 +111,19 @@ def score_models(
 
     extra = [*watch.columns, *(name for model in models for name in model.encoder.columns(outcomes=False))]
     extra = [name for name in extra if source.has(name) or not name.startswith(":")]
-    return pieces.scored(source, encoder, work, outcomes=True, extra=extra, progress=progress)
+    # A model that has learned these rows would win unfairly.
+    notes = [model.contents.notes for model in models]
+    markers = [
+        (n, history.marker_for(n, m.schema)) for n, m in zip(notes, models, strict=True) if "marks" in n
+    ]
+    for piece, scores in pieces.scored(source, encoder, work, outcomes=True, extra=extra, progress=progress):
+        for _, marker in markers:
+            if marker is not None and marker.found is None:
+                marker.see(*history.good_rows(piece.batch, piece.rows.labels))
+        yield piece, scores
+    for own, marker in markers:
+        if marker is not None:
+            history.tell_if_learned(own, marker)
 
 
 def watch_pass(scored: Iterable[tuple[Piece, np.ndarray]], watch: Watch) -> None:

@@ -5,20 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from clickwise.data.source import Source
-from clickwise.errors import InputError, suggest
+from clickwise.data.attached import with_arrays
+from clickwise.data.options import ReadOptions
+from clickwise.data.source import Source, open_source
+from clickwise.errors import InputError, refuse_unknown, suggest
 from clickwise.evaluation.slicer import telling
 from clickwise.features.layout import Layout
 from clickwise.features.schema import Schema, crossed_names, matching
 from clickwise.features.signals import read_toml
-from clickwise.learners.settings import DEFAULTS, Settings
+from clickwise.learners.settings import DEFAULTS, FACTOR_DEFAULTS, Settings
+from clickwise.model.period import Period
 from clickwise.storage import PathLike
-from clickwise.training.prepare import choose_settings, infer_schema
+from clickwise.training.feed import Feed, in_order
+from clickwise.training.fit import selected
+from clickwise.training.prepare import choose_settings
 from clickwise.training.window import Window
 
 CONTROL = "control"
 MOST_VARIANTS = 64
 _COLUMN_KEYS = ("ignore", "add", "cross")
+_NUMBERS = (*DEFAULTS, *FACTOR_DEFAULTS, "factor_alpha")
 _FORM = "write each variant as a table, such as [sparse] followed by l1 = 4"
 
 Tables = Mapping[str, Mapping[str, Any]]
@@ -52,7 +58,31 @@ class Variant(NamedTuple):
 class Plan(NamedTuple):
     schema: Schema  # with every variant's columns and crosses
     variants: list[Variant]  # the control first
-    window: Window
+    feed: Feed  # the rows, in the order that training would take them
+
+
+class Request(NamedTuple):
+    """The keywords of `cw.train` that a comparison takes, sorted by their use."""
+
+    data: Any
+    reading: ReadOptions
+    period: Period
+    order: str
+    layout: Layout
+    settings: dict[str, Any]
+
+    @staticmethod
+    def of(data: Any, options: dict[str, Any]) -> "Request":
+        data = with_arrays(data, options)
+        reading, period, order = ReadOptions.take(options), Period.take(options), options.pop("order", None)
+        layout, settings = Layout.take(options), Settings.given(options)
+        refuse_unknown(options, ReadOptions, Layout, Settings, Period)
+        Settings(**settings)
+        return Request(data, reading, period, order or "auto", layout, settings)
+
+    def open(self) -> Source:
+        source = open_source(self.data, self.reading, expect=self.layout.named())
+        return selected(source, self.layout, self.period)
 
 
 def read_changes(
@@ -93,8 +123,9 @@ def _change(table: Any, shared: dict[str, Any]) -> Change:
 
 def _given(shared: dict[str, Any], own: dict[str, Any]) -> Settings:
     """A variant's settings before tuning. Shared numbers that its learner lacks do not apply."""
-    takes = Settings(learner=(shared | own).get("learner", Settings.learner)).tunable
-    return Settings(**{k: v for k, v in shared.items() if k in takes or k not in DEFAULTS} | own)
+    plain = Settings(learner=(shared | own).get("learner", Settings.learner))
+    takes = (*plain.tunable, *(FACTOR_DEFAULTS if plain.factorizes else ()))
+    return Settings(**{k: v for k, v in shared.items() if k in takes or k not in _NUMBERS} | own)
 
 
 def widened(layout: Layout, changes: dict[str, Change]) -> Layout:
@@ -108,16 +139,15 @@ def widened(layout: Layout, changes: dict[str, Change]) -> Layout:
     return replace(layout, cross=tuple(cross), signals=policy)
 
 
-def make_plan(
-    source: Source, layout: Layout, shared: dict[str, Any], changes: dict[str, Change] | None
-) -> Plan:
+def make_plan(source: Source, request: Request, changes: dict[str, Change] | None) -> Plan:
     """Infer the one schema and tune. With no `changes`, the variants are the default set."""
-    own = changes or {CONTROL: Change()}
+    layout, shared, own = request.layout, request.settings, changes or {CONTROL: Change()}
     adds = {name: source.match(change.add) for name, change in own.items()}
     added, whole = {column for columns in adds.values() for column in columns}, widened(layout, own)
     if added:
         whole = replace(whole, ignore=[name for name in source.match(layout.ignore) if name not in added])
-    schema, window = infer_schema(source, whole)
+    feed = in_order(source, whole, request.order, Settings(**shared).seed)
+    schema, window = feed.schema, feed.window
     for name in added - set(schema.column_names):
         why = dict(schema.left_out).get(name, "it describes the outcome, or has no values")
         raise InputError(f"cannot add column {name!r}, which is left out: {why}")
@@ -127,14 +157,15 @@ def make_plan(
         variant = Variant(name, _given(shared, change.settings), without, (*layout.cross, *change.cross))
         _check_columns(variant, change, schema)
         if variants and _inherits(variant.settings, change, variants[0].settings):
-            numbers = {name: getattr(variants[0].settings, name) for name in variant.settings.unset}
+            unset = (key for key in _NUMBERS if getattr(variant.settings, key) is None)
+            numbers = {key: getattr(variants[0].settings, key) for key in unset}
             variants.append(variant._replace(settings=replace(variant.settings, **numbers)))
         else:
             variants.append(_tuned(variant, window, schema))
     if changes is None:
         variants += _default_set(variants[0], Settings(**shared), window, schema)
         schema = replace(schema, cross=tuple(dict.fromkeys(c for variant in variants for c in variant.cross)))
-    return Plan(schema, variants, window)
+    return Plan(schema, variants, feed)
 
 
 def _check_columns(variant: Variant, change: Change, schema: Schema) -> None:

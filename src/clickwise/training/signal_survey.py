@@ -1,8 +1,11 @@
 """Coverage, cardinality and drift of one column over a whole log, in flat memory."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from clickwise.data.batch import Batch
+from clickwise.data.source import Source
 from clickwise.features.encoder import Encoder
 from clickwise.features.rows import Rows
 from clickwise.features.schema import Column, Schema
@@ -53,3 +56,16 @@ class Survey:
         before, after = first / first.sum(), last / last.sum()
         chance = (len(first) - 1) * (1 / first.sum() + 1 / last.sum()) if seen.any() else 0
         return max(float(((after - before) * np.log(after / before)).sum() - chance), 0.0)
+
+
+def survey(source: Source, columns: Sequence[Column], sample: Batch) -> dict[str, Survey]:
+    """One look at all the rows, of these columns alone."""
+    surveys = {column.name: Survey(column, sample) for column in columns}
+
+    def work(batch: Batch) -> list[Rows]:
+        return [each.encoder.uncrossed(batch) for each in surveys.values()]
+
+    for encoded in source.stream(work, list(surveys), peek=True):
+        for each, rows in zip(surveys.values(), encoded, strict=True):
+            each.add(rows)
+    return surveys

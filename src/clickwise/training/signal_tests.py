@@ -4,25 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from clickwise.data.batch import Batch
-from clickwise.data.options import ReadOptions, column_list
-from clickwise.data.source import Progress, Source, open_source
-from clickwise.errors import InputError, refuse_unknown
+from clickwise.data.options import column_list
+from clickwise.data.source import Progress, Source
+from clickwise.errors import InputError
 from clickwise.evaluation.findings import Cell, percent
 from clickwise.features.encoder import Encoder
-from clickwise.features.layout import Columns, Layout
+from clickwise.features.layout import Columns
 from clickwise.features.leaks import find_leaks
-from clickwise.features.rows import Rows
-from clickwise.features.schema import Column, matching
+from clickwise.features.schema import matching
 from clickwise.features.signals import Limits, Policy, Signal
-from clickwise.learners.settings import Settings
 from clickwise.storage import PathLike
 from clickwise.training import compare_pass, compare_plan
 from clickwise.training.compare_plan import CONTROL, MOST_VARIANTS, Change
 from clickwise.training.observer import Observer
-from clickwise.training.signal_survey import Survey
+from clickwise.training.signal_survey import Survey, survey
 
 
 class Check(NamedTuple):
@@ -41,20 +36,6 @@ class Verdict:
     checks: list[Check]
 
 
-class _Surveyor(Observer):
-    """Also surveys the columns on trial."""
-
-    def survey(self, columns: Sequence[Column]) -> None:
-        self.surveys = {column.name: Survey(column, self.sample) for column in columns}
-
-    def add(self, prepared: Any, rows: Rows, probabilities: np.ndarray) -> None:
-        super().add(prepared, rows, probabilities)
-        batch: Batch = prepared.batch
-        good = batch if batch.bad is None else batch.take(np.flatnonzero(~batch.bad))
-        for survey in self.surveys.values():
-            survey.add(survey.encoder.uncrossed(good))
-
-
 def check_signals(
     data: Any,
     label: str | None = None,
@@ -64,31 +45,32 @@ def check_signals(
     progress: Progress | None = None,
     **options: Any,
 ) -> list[Verdict]:
-    """Test the named signals, or all those in testing, each on top of the allowed ones, in one pass.
+    """Test the named signals, or all those in testing, each on top of the allowed ones.
 
     A new version takes the place of its signal's allowed versions. Other keywords are those of `cw.train`.
     """
-    options = {"label": label, "signals": signals, **options}
-    reading, layout, shared = ReadOptions.take(options), Layout.take(options), Settings.given(options)
-    refuse_unknown(options, ReadOptions, Layout, Settings)
+    request = compare_plan.Request.of(data, {"label": label, "signals": signals, **options})
+    layout = request.layout
     assert layout.policy is not None
-    tested = _tested(layout.policy, column_list(signal))
-    source = open_source(data, reading, expect=layout.named())
+    tested, source = _tested(layout.policy, column_list(signal)), request.open()
+    if not source.rereadable:
+        raise InputError(f"the tests read the data twice, so give a file in place of {source.name}")
     changes = {CONTROL: Change(), **{each.id: _trial(each, layout.policy, source) for each in tested}}
     # Kept whatever they look like: a leak or a row id is a finding here, not an error.
     policy = replace(layout.policy, on_trial=tuple(each.column for each in tested))
     layout = replace(layout, signals=policy, allow=(*layout.allow, *policy.on_trial))
-    plan = compare_plan.make_plan(source, layout, shared, changes)
+    plan = compare_plan.make_plan(source, request._replace(layout=layout), changes)
     columns = {s.id: [c for c in plan.schema.columns if matching(s.column, [c.name])] for s in tested}
-    window, counts = plan.window, plan.schema.roles.trials
+    window, counts = plan.feed.window, plan.schema.roles.trials
     leaks = {} if counts else find_leaks(Encoder(plan.schema), window.batch, window.positive)
-    watch = _Surveyor(None, list(changes))
-    watch.start(source, plan.schema)
-    watch.survey([column for some in columns.values() for column in some])
-    compare_pass.watch_pass(compare_pass.train_variants(source, plan, watch, progress), watch)
+    # Drift is judged in the log's own order, which training may have changed.
+    surveys = survey(source, [column for some in columns.values() for column in some], window.batch)
+    watch = Observer(None, list(changes))
+    watch.start(plan.feed.source, plan.schema)
+    compare_pass.watch_pass(compare_pass.train_variants(plan, watch, progress), watch)
     verdicts = []
     for each, cell in zip(tested, watch.findings().overall()[1:], strict=True):
-        checks = [check for c in columns[each.id] for check in _surveyed(watch.surveys[c.name], each.limits)]
+        checks = [check for c in columns[each.id] for check in _surveyed(surveys[c.name], each.limits)]
         leak = next((f"{leaks[c.name]} tells the label" for c in columns[each.id] if c.name in leaks), None)
         checks += _learned(each, cell, leak, replaces=bool(changes[each.id].ignore))
         verdicts.append(Verdict(each.id, all(check.passed for check in checks), checks))
@@ -123,19 +105,19 @@ def _trial(signal: Signal, policy: Policy, source: Source) -> Change:
     return Change(add=[signal.column], ignore=older, tune=False)
 
 
-def _surveyed(survey: Survey, limits: Limits) -> list[Check]:
-    name, kind = survey.column.name, survey.column.kind
-    coverage, distinct = survey.filled / max(survey.rows, 1), survey.distinct()
+def _surveyed(found: Survey, limits: Limits) -> list[Check]:
+    name, kind = found.column.name, found.column.kind
+    coverage, distinct = found.filled / max(found.rows, 1), found.distinct()
     needs = f"at least {limits.coverage:.1%}"
     checks = [
         Check("coverage", name, coverage >= limits.coverage, coverage, f"{coverage:.1%} of rows", needs)
     ]
     if kind == "category":  # a constant says nothing, and a value that never comes again cannot be learned
-        passed = distinct + (coverage < 1) > 1 and distinct <= limits.distinct * survey.filled
-        needs = f"varied, at most {limits.distinct * survey.filled:,.0f}"
+        passed = distinct + (coverage < 1) > 1 and distinct <= limits.distinct * found.filled
+        needs = f"varied, at most {limits.distinct * found.filled:,.0f}"
         checks.append(Check("cardinality", name, passed, distinct, f"{distinct:,} distinct", needs))
     if kind != "time":
-        drift = survey.drift()
+        drift = found.drift()
         checks.append(
             Check(
                 "drift", name, drift <= limits.drift, drift, f"PSI {drift:.3f}", f"at most {limits.drift:g}"

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from clickwise.cli import output, training
+from clickwise.cli import daily, output, training
 from clickwise.cli.options import Data, Json, Panel, Report, Slice, files_of, option, shares
 from clickwise.cli.reading import reading
 
@@ -13,6 +13,7 @@ LOSSES_SHOWN = 10
     outcome=training.outcome,
     columns=training.columns,
     learning=training.learning,
+    rows=daily.selection,
     registry=training.registry,
     read=reading,
 )
@@ -21,6 +22,7 @@ def command(
     outcome: dict[str, Any],
     columns: dict[str, Any],
     learning: dict[str, Any],
+    rows: dict[str, Any],
     registry: dict[str, Any],
     read: dict[str, Any],
     variants: Annotated[
@@ -42,7 +44,7 @@ def command(
 
     if report is not None:
         check_path(report)
-    options = {**outcome, **columns, **learning, **registry, **read}
+    options = {**outcome, **columns, **learning, **rows, **registry, **read}
     with output.progress("Comparing") as progress:
         found = compare(
             data,
@@ -58,7 +60,7 @@ def command(
     if as_json:
         output.print_json(found.as_dict() | {"report": report and str(report)})
         return
-    output.print_table(f"{found.total.rows[0]:,} rows of {found.source}", *found.totals_table())
+    output.print_table(f"{found.size} of {found.source}", *found.totals_table())
     headings, losses = found.losses_table()
     if losses:
         more = f" (the worst {LOSSES_SHOWN} of {len(losses):,})" if losses[LOSSES_SHOWN:] else ""

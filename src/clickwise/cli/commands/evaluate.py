@@ -24,7 +24,7 @@ def command(
     from clickwise.model.model import load_model
     from clickwise.report.reporter import Reporter
 
-    reporter, loaded = Reporter.asked(report, slice), load_model(model)
+    reporter, loaded = Reporter.asked(report, slice, period.get("time")), load_model(model)
     with output.progress("Evaluating") as progress:
         summary = loaded.evaluate(
             data, watch=reporter, progress=progress, cutoff=cutoff, **outcome, **period, **read

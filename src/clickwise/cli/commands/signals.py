@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from clickwise.cli import output, training
+from clickwise.cli import daily, output, training
 from clickwise.cli.options import Json, Panel, files_of, option, shares
 from clickwise.cli.reading import reading
 from clickwise.errors import InputError
@@ -19,11 +19,18 @@ DEFAULT = Path("signals.toml")
 
 
 @command.command()
-@shares(outcome=training.outcome, columns=training.columns, learning=training.learning, read=reading)
+@shares(
+    outcome=training.outcome,
+    columns=training.columns,
+    learning=training.learning,
+    selection=daily.selection,
+    read=reading,
+)
 def check(
     outcome: dict[str, Any],
     columns: dict[str, Any],
     learning: dict[str, Any],
+    selection: dict[str, Any],
     read: dict[str, Any],
     data: Annotated[
         list[str] | None, typer.Argument(metavar="[DATA...]", help="A log to test signals on.")
@@ -43,6 +50,7 @@ def check(
         **outcome,
         **columns,
         **learning,
+        **selection,
         **read,
         "signal": signal,
         "platform": platform,

@@ -152,9 +152,9 @@ document.querySelectorAll(".grid").forEach((root) => {
     const at = (what, which = variant) => read(slice, metric, what, which);
     const [change, margin] = [at("change"), 1.96 * at("error")];
     const figure = (value) => (value === null ? "-" : value.toPrecision(4));
-    const [rows, weight, clicks] = ["rows", "weight", "positives"].map((what) => count(slice, what));
+    const [weight, clicks] = ["weight", "positives"].map((what) => count(slice, what));
     const facts = [
-      ["Impressions", whole(weight) + (rows === weight ? "" : ` in ${whole(rows)} rows`)],
+      ["Impressions", whole(weight)],
       ["Clicks", `${whole(clicks)} (${((100 * clicks) / weight).toPrecision(3)}%)`],
       [data.variants[0], figure(at("value", 0))],
       [data.variants[variant], figure(at("value"))],
