@@ -24,35 +24,37 @@ DISTINCT, EACH_CLASS = 24, 8
 IRREGULAR = 16  # of the 64 distances in a stretch
 _PLACE = 32  # a mark's high bits say where it was taken, and its low bits what the row there held
 _TABLE = 1 << 16
+_APART = 1000  # rows, beyond which it is quicker to key two rows alone than all between them
 
 
 @lean_kernel
-def _roll(changes: np.ndarray, bits: np.ndarray, first: int, state: np.ndarray, out: np.ndarray) -> None:
-    """For each change of label, a hash of the last 64; or all ones, if they came too regularly to say much."""
-    rolled, flags, irregular, previous, gap, earlier = (
-        state[0],
-        state[1],
-        state[2],
-        state[3],
-        state[4],
-        state[5],
-    )
-    for i in range(len(changes)):
-        row = U(first + changes[i])
-        step = (row - previous) ^ (U(bits[changes[i]]) << U(32))
+def _roll(labels: np.ndarray, state: np.ndarray, bound: np.uint64, maybe: np.ndarray, out: np.ndarray) -> int:
+    """Hash the last 64 changes of label at each change, unless they came too regularly to say much.
+
+    `labels` are their bits. Rows and hashes below `bound`, or that `maybe` are known, go to `out`. Return how many.
+    """
+    first, label, rolled, flags, irregular, previous, gap, earlier = state
+    changes = found = 0
+    for row in range(len(labels)):  # with no branch, which would miss at every click
+        out[0, changes] = row
+        changes += U(labels[row]) != label
+        label = U(labels[row])
+    for i in range(changes):
+        at = out[0, i]
+        step = (first + at - previous) ^ (U(labels[at]) << U(32))
         odd = U(step != earlier)
         irregular = irregular + odd - (flags >> U(63))
         rolled, flags = (rolled << U(1)) + mix(step), (flags << U(1)) | odd
-        previous, gap, earlier = row, step, gap
-        out[i] = mix(rolled) if irregular >= U(IRREGULAR) else ~U(0)
-    state[0], state[1], state[2], state[3], state[4], state[5] = (
-        rolled,
-        flags,
-        irregular,
-        previous,
-        gap,
-        earlier,
-    )
+        previous, gap, earlier = first + at, step, gap
+        hashed = mix(rolled)
+        if (hashed < bound or maybe[hashed & U(len(maybe) - 1)]) and irregular >= U(IRREGULAR):
+            out[0, found], out[1, found] = at, hashed
+            found += 1
+    for i, value in enumerate(
+        (first + U(len(labels)), label, rolled, flags, irregular, previous, gap, earlier)
+    ):
+        state[i] = value
+    return found
 
 
 class Marker:
@@ -62,12 +64,12 @@ class Marker:
         self.columns, self.clock = columns, clock
         self.found: tuple[int, Batch, int] | None = None  # a known mark, and the batch and row that hold it
         self._known = np.unique(np.fromiter(known, np.uint64))
-        self._maybe = np.zeros(_TABLE, bool)
+        self._maybe = np.zeros(_TABLE if len(self._known) else 1, bool)
         self._places = (self._known >> U(_PLACE)).astype(np.uint32)
         self._maybe[self._places.astype(np.uint16)] = True
         self._smallest = np.empty(0, np.uint64)
         self._recipes = scalars.recipes([(name, ID, ()) for name in columns])
-        self._state, self._rows, self._label = np.zeros(6, np.uint64), 0, np.float32(0)
+        self._state = np.zeros(8, np.uint64)
         self._along, self._starts = np.empty(0, np.uint64), list[int]()
         self._part: tuple[int, Batch] | None = None
         self._begin()
@@ -85,7 +87,8 @@ class Marker:
             self._head = np.r_[self._head, self._hashes(batch, labels, np.arange(min(room, len(batch))))]
             self._events += np.count_nonzero(labels[:room] > 0), np.count_nonzero(labels[:room] < 1)
             self._look(self._prefixes(), self._part[1], np.zeros(HEAD, int))
-        self._size += len(batch), np.count_nonzero(labels)
+        if self._events.min() < EACH_CLASS:
+            self._size += len(batch), np.count_nonzero(labels)
         self._follow(batch, labels)
 
     def end_part(self) -> None:
@@ -111,39 +114,46 @@ class Marker:
         return np.cumsum(mix(self._head + np.arange(len(self._head), dtype=np.uint64)))
 
     def _follow(self, batch: Batch, labels: np.ndarray) -> None:
-        changes = np.flatnonzero(labels != np.r_[self._label, labels[:-1]])
-        rolled = np.empty(len(changes), np.uint64)
-        _roll(changes, labels.view(np.uint32), self._rows, self._state, rolled)
-        self._rows, self._label = self._rows + len(batch), labels[-1]
         bound = self._smallest[-1] if len(self._along) == ALONG else ~U(0)
+        out = np.empty((2, len(labels)), np.uint64)
+        if not (count := _roll(labels.view(np.uint32), self._state, bound, self._maybe, out)):
+            return
+        changes, rolled = out[:, :count]
         low = np.flatnonzero(rolled < bound)
         low = low[np.argsort(rolled[low], kind="stable")[:ALONG]]
-        asked = np.flatnonzero(self._maybe[rolled.astype(np.uint16)]) if len(self._known) else low[:0]
-        asked = asked[np.isin(rolled[asked].astype(np.uint32), self._places)] if len(asked) else asked
-        if len(places := np.r_[low, asked]):
-            rows = changes[places]
+        asked = np.flatnonzero(_among(rolled.astype(np.uint32), self._places))
+        if len(places := np.concatenate([low, asked])):
+            rows = changes[places].astype(np.intp)
             held = self._hashes(batch, labels, rows) + rolled[places]
             marks = rolled[places] << U(_PLACE) | mix(held) >> U(_PLACE)
             self._look(marks, batch, rows)
-            smallest = np.r_[self._smallest, rolled[low]]
+            smallest = np.concatenate([self._smallest, rolled[low]])
             kept = np.argsort(smallest, kind="stable")[:ALONG]
-            self._smallest, self._along = smallest[kept], np.r_[self._along, marks[: len(low)]][kept]
+            self._smallest, self._along = (
+                smallest[kept],
+                np.concatenate([self._along, marks[: len(low)]])[kept],
+            )
 
     def _look(self, marks: np.ndarray, batch: Batch, rows: np.ndarray) -> None:
-        if self.found is None and len(self._known) and (hits := np.isin(marks, self._known)).any():
+        if self.found is None and (hits := _among(marks, self._known)).any():
             self.found = int(marks[hits.argmax()]), batch, int(rows[hits.argmax()])
 
     def _hashes(self, batch: Batch, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """What some rows hold. Keying all between them spares the start-up the import of Arrow's `take`."""
         start, stop = int(rows.min()), int(rows.max()) + 1
-        batch, labels = batch.slice(start, stop), labels[start:stop]
-        cells = [_plain(batch.column(name)) for name in self.columns]
-        keys = np.empty((len(batch), len(cells)), np.uint64)
+        if stop - start > _APART * len(rows):
+            return np.concatenate([self._hashes(batch, labels, row) for row in rows[:, None]])
+        cells = [_plain(batch.column(name).slice(start, stop - start)) for name in self.columns]
+        keys, labels = np.empty((stop - start, len(cells)), np.uint64), labels[start:stop]
         scalars.encode([scalars.describe(column) for column in cells], self._recipes, keys)
         hashes = keys.sum(axis=1, dtype=np.uint64) + labels.view(np.uint32)
         if self.clock is not None:
-            hashes += mix(np.nan_to_num(np.floor(self.clock.read(batch))).view(np.uint64))
+            hashes += mix(np.nan_to_num(np.floor(self.clock.read(batch.slice(start, stop)))).view(np.uint64))
         return mix(hashes[rows - start])
+
+
+def _among(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    return np.searchsorted(ascending, values) != np.searchsorted(ascending, values, "right")
 
 
 def _plain(cells: pa.Array) -> pa.Array | np.ndarray:
