@@ -43,7 +43,7 @@ def test_the_model_file_predicts_and_evaluates(cli):
     done = cli("em", "delay", "log.csv", *OPTIONS, "-o", "m.cw", "--json")
     assert (done.json["converged"], done.json["shape"]) == (True, "exponential")
     assert done.json["observed_rate"] < 0.13
-    assert "complete up to its latest time, 2024-03-10 23:5" in done.err
+    assert "complete up to 2024-03-10 23:5" in done.err
     assert cw.load("m.cw").predict(SHOPS) == pytest.approx(RATES, rel=0.1)
     scored = cli("evaluate", "m.cw", "truth.csv", "--label", "bought", "--json").json
     assert scored["predicted_rate"] == pytest.approx(done.json["eventual_rate"], rel=1e-5)
@@ -62,6 +62,15 @@ def test_a_cutoff_hides_what_came_after_it(caplog):
         assert (found.rows, found.observed_rate) == (expected.rows, expected.observed_rate)
         assert found.eventual_rate == pytest.approx(expected.eventual_rate, rel=0.01)
     assert f"Left out {len(whole) - expected.rows:,} clicks" in caplog.text
+
+
+@pytest.mark.parametrize("column", ["clicked", "converted"])
+def test_a_mistyped_year_does_not_become_the_cutoff(column, caplog):
+    log = as_of(clicks(20_000), NOW)
+    expected = em.delay(log, **TIMES).eventual_rate
+    log.loc[log.index[log.converted.isna()][-1], column] = pd.Timestamp("2042-03-01")
+    assert em.delay(log, **TIMES).eventual_rate == pytest.approx(expected, rel=0.02)
+    assert "up to 2042-03-01 00:00:00, lie far beyond" in caplog.text
 
 
 def test_whole_days_and_plain_numbers():
@@ -116,7 +125,6 @@ def test_says_when_the_rate_is_extrapolated(caplog):
         ("a,2024-03-02,soon,1", (), "'soon' is not a time"),
         ("a,2024-03-02,,1", (), "'bought' has the event, so it needs a time"),
         ("a,2024-03-02,2024-03-03,0", (), "'bought' has no event"),
-        ("a,2024-03-02,2042-03-03,1", (), "2042-03-03 00:00:00, is far beyond the rest"),
         ("a,2024-03-02,,0", ("--cutoff", "2024-01-01"), "no click at or before"),
         ("a,2024-03-02,,0", ("--cutoff", "2024-03-01"), "no click has converted"),
         ("a,2024-03-02,,0", ("--shape", "weibull"), "exponential or piecewise"),

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clickwise.jit import inline, lean_kernel
+from clickwise.jit import inline, lean_kernel, prefetch
 from clickwise.learners.objective import Block, Design
 
 U = np.uint64
 RATE, SPEED, RATE_INFO, CROSS_INFO, SPEED_INFO = range(5)  # columns of what a pass adds up
 MAX_LOG = 35.0
+_AHEAD = 48  # features whose numbers are fetched in advance
 _MEMORY = 6  # steps that L-BFGS remembers
 
 
@@ -201,6 +202,15 @@ def _expose(knots: np.ndarray, piece: int, time: float, slope: float, out: np.nd
     out[row, 2] += slope
 
 
+@inline
+def _credit(out: np.ndarray, slot: np.uint64, x: float, shares: Any) -> None:
+    out[slot, RATE] += shares[RATE] * x
+    out[slot, SPEED] += shares[SPEED] * x
+    out[slot, RATE_INFO] += shares[RATE_INFO] * (x * x)
+    out[slot, CROSS_INFO] += shares[CROSS_INFO] * (x * x)
+    out[slot, SPEED_INFO] += shares[SPEED_INFO] * (x * x)
+
+
 @lean_kernel
 def _pass(
     offsets: np.ndarray,
@@ -220,6 +230,10 @@ def _pass(
         first, last = U(offsets[row]), U(offsets[row + 1])
         margin, log_speed = w[0, RATE], w[0, SPEED]
         for i in range(first, last):
+            coming = np.int64(slots[min(i + U(_AHEAD), U(len(slots) - 1))])
+            prefetch(w, 2 * coming)
+            prefetch(out, 5 * coming)
+            prefetch(out, 5 * coming + 4)
             x = values[i] if len(values) else 1.0
             margin += w[slots[i], RATE] * x
             log_speed += w[slots[i], SPEED] * x
@@ -258,13 +272,12 @@ def _pass(
         rate_info = weight * (1.0 - p) ** 2 * seen * unseen
         cross_info = weight * (1.0 - p) * shift * unseen
         speed_info = weight * (seen - shift * a + shift * shift * unseen)
-        by_margin, by_speed = weight * by_margin, weight * by_speed
-        for i in range(first, last + U(1)):  # one more, for the intercept
-            slot = slots[i] if i < last else np.uint32(0)
-            x = values[i] if i < last and len(values) else 1.0
-            out[slot, RATE] += by_margin * x
-            out[slot, SPEED] += by_speed * x
-            out[slot, RATE_INFO] += rate_info * x * x
-            out[slot, CROSS_INFO] += cross_info * x * x
-            out[slot, SPEED_INFO] += speed_info * x * x
+        shares = (weight * by_margin, weight * by_speed, rate_info, cross_info, speed_info)
+        _credit(out, U(0), 1.0, shares)
+        if len(values):
+            for i in range(first, last):
+                _credit(out, U(slots[i]), np.float64(values[i]), shares)
+        else:
+            for i in range(first, last):
+                _credit(out, U(slots[i]), 1.0, shares)
     return total

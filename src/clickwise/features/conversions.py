@@ -7,7 +7,7 @@ import numpy as np
 
 from clickwise.data.arrays import nulls_of
 from clickwise.data.batch import Batch
-from clickwise.errors import InputError
+from clickwise.errors import notice
 from clickwise.features.schema import Roles, Schema
 
 _STRAY = 0.005  # the share of the latest times that may be mistakes
@@ -59,13 +59,12 @@ def latest_time(times: np.ndarray) -> float:
     """The last moment that a log is known to cover, from its clicks' and conversions' times.
 
     One mistyped date would make every click look old, and every pending conversion look like none.
+    A cut-off that is too early only loses the few events after it.
     """
     first, late, last = np.quantile(times, [_STRAY, 1 - _STRAY, 1], method="lower").tolist()
     if len(times) > 20 and last - late > max(0.2, 20 / len(times)) * (late - first):
-        raise InputError(
-            f"the log's latest time, {moment(last)}, is far beyond the rest, which reach {moment(late)}; "
-            "say when the log was taken with --cutoff"
-        )
+        notice(f"A few times, up to {moment(last)}, lie far beyond the rest, and do not set the cut-off.")
+        return late
     return last
 
 

@@ -80,6 +80,8 @@ def delay(
     del head
     log = _read(source, schema, cutoff, progress)
     timeline = _timeline(log, limit)
+    newest = float(log.clicked.max())
+    log = log._replace(clicked=np.empty(0), converted=np.empty(0), cutoffs=0.0)  # they have served
     fit = fit_delay(
         log.design,
         timeline.ages,
@@ -98,7 +100,7 @@ def delay(
     learner.assign(log.table.keys[1 : log.design.width], fit.rate_weights, fit.evidence)
     roles = replace(schema.roles, window=limit)
     contents = Contents(replace(schema, roles=roles), settings, learner, notes={"tuning": tuning})
-    contents.notes[maturity.NOTE] = {"newest": float(log.clicked.max()), "waiting": None}
+    contents.notes[maturity.NOTE] = {"newest": newest, "waiting": None}
     for piece in log.pieces:
         contents.names.glance(piece, learner)
     result = describe(fit, Model.of(contents), log.design, timeline, log.weights, log.table)
@@ -145,18 +147,23 @@ def _read(source: Source, schema: Schema, cutoff: str | float | None, progress: 
         pieces[_GLANCES - 1 :] = [piece]
     if not blocks:
         raise InputError(f"{source.name} has no click at or before the cut-off")
-    if dropped:
-        notice(f"Left out {dropped:,} clicks from after the cut-off.")
     design, joined = Design(blocks, len(table) + 1), np.concatenate(times, axis=1)
+    weighted = np.concatenate(weights) if roles.weight else None
     if progress:
         progress(design.rows, None)
     if cutoff is None:
         cutoff = conversions.latest_time(conversions.thinned(joined))
-        notice(
-            f"Taking the log to be complete up to its latest time, {conversions.moment(cutoff)}; see --cutoff."
-        )
+        notice(f"Taking the log to be complete up to {conversions.moment(cutoff)}; --cutoff says otherwise.")
+        if dropped := int(np.count_nonzero(joined[0] > cutoff)):
+            kept = np.flatnonzero(joined[0] <= cutoff)
+            design, joined, weighted = (
+                design.take(kept),
+                joined[:, kept],
+                None if weighted is None else weighted[kept],
+            )
+    if dropped:
+        notice(f"Left out {dropped:,} clicks from after the cut-off.")
     ends = joined[2] if isinstance(cutoff, str) else cutoff
-    weighted = np.concatenate(weights) if roles.weight else None
     return _Log(table, design, fields[1 : design.width], joined[0], joined[1], ends, weighted, pieces)
 
 
