@@ -1,6 +1,7 @@
-"""Training from JSON Lines against River, and reading and writing CSV against pyarrow."""
+"""Training from JSON Lines against River, reading against pyarrow, and writing."""
 
 import argparse
+import functools
 import sys
 import tempfile
 from pathlib import Path
@@ -32,6 +33,10 @@ READ_ARROW = """
 import sys, pyarrow as pa, pyarrow.csv as csv
 text = dict.fromkeys(open(sys.argv[1]).readline().strip().split(","), pa.binary())
 sum(map(len, csv.open_csv(sys.argv[1], convert_options=csv.ConvertOptions(column_types=text))))
+"""
+READ_ARROW_PARQUET = """
+import sys, pyarrow.parquet as pq
+sum(map(len, pq.ParquetFile(sys.argv[1], pre_buffer=False, buffer_size=1 << 16).iter_batches()))
 """
 WRITE = """
 import json, sys, time, numpy as np
@@ -68,20 +73,25 @@ def json_lines(rows: int) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000, help="of CSV; JSON Lines has a fifth of them")
+    parser.add_argument("--rows", type=int, default=10_000_000, help="JSON Lines has a fifth of them")
     rows = parser.parse_args().rows
     lines, sample = rows // 5, rows // 100
-    log, csv = json_lines(lines), logs.path(rows, "csv")
+    log = json_lines(lines)
+    readers = {
+        f"{suffix}, {reader}": functools.partial(
+            harness.process, sys.executable, "-c", script, logs.path(rows, suffix)
+        )
+        for suffix, peer in (("csv", READ_ARROW), ("parquet", READ_ARROW_PARQUET))
+        for reader, script in (("pyarrow", peer), ("clickwise", READ))
+    }
     with tempfile.TemporaryDirectory() as folder:
         train = ("train", log, "--label", "click", "-o", Path(folder, "m.cw"), "--json")
         runs = {
             "train": lambda: harness.clickwise(*train),
             "river": lambda: harness.process(sys.executable, "-c", RIVER, log, sample),
-            "clickwise": lambda: harness.process(sys.executable, "-c", READ, csv),
-            "pyarrow": lambda: harness.process(sys.executable, "-c", READ_ARROW, csv),
             "write": lambda: harness.process(sys.executable, "-c", WRITE, Path(folder, "p.csv"), rows),
         }
-        best = harness.best(runs, 2)
+        best = harness.best(runs | readers, 2)
     river, ours = best["river"].result["loop"] * lines / sample, best["train"].seconds
     harness.table(
         f"Training on {lines:,} rows of JSON Lines, with progressive validation",
@@ -92,12 +102,9 @@ def main() -> None:
         ],
     )
     harness.table(
-        f"Streaming {rows:,} rows of CSV into text columns, whole process",
+        f"Streaming {rows:,} rows into Arrow batches, whole process",
         ["", "Seconds", "Peak MB"],
-        [
-            [name, f"{best[name].seconds:.1f}", best[name].peak_bytes >> 20]
-            for name in ("pyarrow", "clickwise")
-        ],
+        [[name, f"{best[name].seconds:.1f}", best[name].peak_bytes >> 20] for name in readers],
     )
     print(f"Writing {rows:,} probabilities to CSV takes {best['write'].result['seconds']:.2f} s.")
 
