@@ -65,3 +65,10 @@ def test_long_series_are_thinned_and_keep_their_ends():
     x = np.arange(10.0**6)
     rows = max(lines("", [Series("a", x, x)], "x", Axis("y", log=True)).spec["datasets"].values(), key=len)
     assert (len(rows), rows[0]["x"], rows[-1]["x"]) == (MOST_POINTS, 1, 999_999)
+
+
+def test_a_page_draws_inside_a_notebook_cell(open_page, tmp_path):
+    (tmp_path / "cell.html").write_text(sample()._repr_html_(), "utf-8-sig")
+    frame = open_page(tmp_path / "cell.html").frame_locator("iframe")
+    frame.locator("body[data-drawn]").wait_for(timeout=60_000)
+    assert (frame.locator("h1").inner_text(), frame.locator("svg.marks").count()) == (ODD, 4)

@@ -67,7 +67,10 @@ def test_the_default_set_finds_a_planted_interaction(log):
 
 
 def test_saved_models_are_scored_slice_by_slice_as_they_predict(cli, log):
-    models = {"old": cw.train(log, "click", ignore="site"), "new": cw.train(log, "click", ignore="banner")}
+    models = {
+        "old": cw.train(log, "click", ignore="site"),
+        "new": cw.train(log, "click", ignore="banner,country", calibrate_by="country"),
+    }
     later = shop_log(20_000, seed=1)
     later.to_parquet("later.parquet")
     for name, model in models.items():
@@ -125,6 +128,7 @@ def test_a_sparse_file_is_sliced_by_prediction_and_may_gain_namespaces(cli, log)
         ("[a", [], "v.toml is not TOML"),
         ("[a]", ["--control", "b"], "no such variant"),
         ("[a]", ["--slice", "contry"], "did you mean 'country'"),
+        ("[a]", ["--slice", "click"], "that is the outcome"),
         ("[a]", ["--models", "a.cw,b.cw"], "not both"),
         ("[a]", ["--report", "log.csv"], ".html"),
     ],

@@ -56,6 +56,7 @@ def edit(old, new):
         (["--cross", "site:banner"], "banner@1 is in testing"),
         (["--cross", "site:noise"], "noise@1 is deprecated; move to banner"),
         (["--cross", "site:device", "--platform", "web"], "only for the platform app, not web"),
+        (["--calibrate-by", "noise"], "noise@1 is deprecated"),
         (["--base", "other_model"], "'other_model': it is not in"),
     ],
 )

@@ -67,6 +67,8 @@ def choose(schema: Schema, sample: Batch, positive: np.ndarray, asked: Sequence[
     others = [name for name in asked if name not in known]
     known |= {c.name: c for c in infer.infer(Schema(), _lenient(sample), positive, others, ["*"]).columns}
     for name in asked:
+        if name in (schema.roles.label, schema.roles.successes, schema.roles.converted_at):
+            raise InputError(f"--slice {name}: that is the outcome; slice by what is known before it")
         if known[name].kind in ("list", "sparse"):
             raise InputError(f"--slice {name}: a row has several values there, so it is in no one slice")
     time = schema.roles.time

@@ -211,8 +211,8 @@ class Policy:
 
 def inputs(schema: Schema) -> list[str]:
     """The columns that a model needs in order to predict. A format's own base margin is no signal."""
-    base = schema.roles.base
-    return [*schema.column_names, *([base] if base and not base.startswith(":") else [])]
+    others = (name for name in (schema.roles.base, schema.roles.slice) if name and not name.startswith(":"))
+    return list(dict.fromkeys([*schema.column_names, *others]))
 
 
 def vet_model(

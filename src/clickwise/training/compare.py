@@ -146,11 +146,15 @@ def _saved(
         vet_model(model.schema, **registry)
     time = options.get("time")
     source, encoder, sampled_at = scoring.labelled(models[0], data, options)
+    outcome = {
+        role: getattr(encoder.schema.roles, role) for role in ("label", "positive", "successes", "trials")
+    }
+    encoders = [encoder, *(scoring.labelled(model, source, dict(outcome))[1] for model in models[1:])]
     observer = Observer(slices, list(named), time)
     observer.start(source, encoder.schema)
-    scored = compare_pass.score_models(source, encoder, sampled_at, models, observer, progress)
+    scored = compare_pass.score_models(source, models, encoders, sampled_at, observer, progress)
     compare_pass.watch_pass(scored, observer)
-    schemas = [encoder.schema, *(model.schema for model in models[1:])]
+    schemas = [each.schema for each in encoders]
     return _conclude(observer, False, schemas, [model.settings for model in models])
 
 

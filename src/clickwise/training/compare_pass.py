@@ -49,7 +49,7 @@ class _Team:
 
 
 def _shares(variant: Variant) -> bool:
-    return variant.settings.max_memory is None and type(kinds.create(variant.settings)) is Linear
+    return variant.settings.max_memory is None and kinds.online(variant.settings) is Linear
 
 
 def _only(rows: Rows, uses: np.ndarray | None) -> Rows:
@@ -90,27 +90,25 @@ def train_variants(plan: Plan, watch: Watch | None, progress: Progress | None = 
 
 def score_models(
     source: Source,
-    encoder: Encoder,
-    sampled_at: float,
     models: Sequence[Model],
+    encoders: Sequence[Encoder],
+    sampled_at: float,
     watch: Watch,
     progress: Progress | None,
 ) -> Scored:
-    """Saved models score the rows and learn nothing. `encoder` is the first one's, and reads the outcomes."""
+    """Saved models score the rows, each as `evaluate` would, and learn nothing. The first reads the outcomes."""
+    encoder = encoders[0]
 
     def work(piece: Piece) -> tuple[Piece, np.ndarray]:
-        encoded, scores = {models[0].schema: piece}, []
-        for model in models:
-            if model.schema not in encoded:
-                encoded[model.schema] = Piece(
-                    piece.batch, model.encoder.uncrossed(piece.batch), model.encoder
-                )
-            scores.append(probabilities(pieces.through(encoded[model.schema], model.learner.margins)))
+        encoded, scores = {encoder.schema: piece}, []
+        for model, own in zip(models, encoders, strict=True):
+            if own.schema not in encoded:
+                encoded[own.schema] = Piece(piece.batch, own.uncrossed(piece.batch, outcomes=True), own)
+            scores.append(probabilities(pieces.through(encoded[own.schema], model.learner.margins)))
         rows = sampling.restored(piece.rows, sampled_at)
         return piece._replace(rows=rows, prepared=watch.prepare(piece.batch)), np.array(scores)
 
-    extra = [*watch.columns, *(name for model in models for name in model.encoder.columns(outcomes=False))]
-    extra = [name for name in extra if source.has(name) or not name.startswith(":")]
+    extra = [*watch.columns, *(name for own in encoders for name in pieces.wanted(source, own, True))]
     # A model that has learned these rows would win unfairly.
     notes = [model.contents.notes for model in models]
     markers = [

@@ -74,6 +74,8 @@ def fit(
     layout, maturity = examination.take(options, layout), Maturity(options)
     calibration = Calibration.take(options)
     refuse_unknown(options, ReadOptions, Layout, Settings, Routine, Period, Calibration)
+    if layout.policy and calibration.calibrate_by:
+        layout.policy.vet([calibration.calibrate_by])
     if (earlier := routine.earlier()) is None:
         settings, schema, notes, parent = Settings(**given), None, {}, None
         source = open_source(data, reading, expect=layout.named())
@@ -98,6 +100,8 @@ def fit(
     while True:
         model = _start(feed, layout, settings) if earlier is None else _go_on(earlier, feed, layout, settings)
         calibration.apply(model.contents, source)
+        if layout.policy:  # the column to calibrate by is consumed too
+            model.contents.schema = layout.policy.at_home(model.schema).recorded(model.schema)
         if watch is not None:
             watch.start(feed.source, model.schema)
         metrics, before = None if earlier is None else Metrics(), model.metrics.rows
