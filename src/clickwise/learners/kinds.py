@@ -14,6 +14,7 @@ from clickwise.learners.settings import Settings
 KINDS = {
     "linear": "clickwise.learners.linear:Linear",
     "factorization": "clickwise.learners.factorization:Factorization",
+    "serving": "clickwise.learners.serving:Serving",
     "calibrated": "clickwise.model.calibrated:Calibrated",
     "scores": "clickwise.model.calibrated:Scores",
 }

@@ -119,8 +119,9 @@ class Calibration:
 
     def apply(self, contents: "Contents", source: Source | None = None) -> None:
         """Start calibrating, if that is asked for. A model that does so already must be asked for the same."""
-        if self == Calibration():
+        if self == Calibration() and not isinstance(contents.learner, Calibrated):
             return
+        refuse_appeal(contents)
         by = slice_column(contents, source, self.calibrate_by)
         if (now := calibration_of(contents)) is None:
             calibrator = Calibrator(self.calibrate or "isotonic")
@@ -130,6 +131,14 @@ class Calibration:
         elif self.calibrate not in (None, now["method"]) or by not in (None, now["by"]):
             how = f"--calibrate {now['method']}" + (f" --calibrate-by {now['by']}" if now["by"] else "")
             raise InputError(f"the model has {how}, which --resume cannot change; `clickwise calibrate` can")
+
+
+def refuse_appeal(contents: "Contents") -> None:
+    if contents.schema.roles.position:
+        raise InputError(
+            "a model trained with --examination cannot be calibrated: it predicts appeal, and fitting that to "
+            "clicks would put the effect of position back in"
+        )
 
 
 def slice_column(contents: "Contents", source: Source | None, name: str | None) -> str | None:

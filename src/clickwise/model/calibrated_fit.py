@@ -18,7 +18,14 @@ from clickwise.features.rows import Rows
 from clickwise.learners.contract import probabilities
 from clickwise.learners.settings import Settings
 from clickwise.model import history, pieces, sampling, scoring
-from clickwise.model.calibrated import Calibrated, Scores, calibration_of, slice_column, uncalibrated
+from clickwise.model.calibrated import (
+    Calibrated,
+    Scores,
+    calibration_of,
+    refuse_appeal,
+    slice_column,
+    uncalibrated,
+)
 from clickwise.model.learning import record
 from clickwise.model.model import Model, load_model
 from clickwise.model.stored import Contents
@@ -45,6 +52,7 @@ def fit_held_out(model: Any, data: Any, options: dict[str, Any], progress: Progr
     model = copy.deepcopy(model) if isinstance(model, Model) else load_model(model)
     contents, earlier = model.contents, calibration_of(model.contents) or {}
     calibrator = Calibrator(options.pop("method", None) or earlier.get("method", "isotonic"))
+    refuse_appeal(contents)
     by = options.pop("by", None)
     source, encoder, sampled_at = scoring.labelled(model, data, options)
     by = slice_column(

@@ -212,21 +212,22 @@ class Model:
     def influential(self, count: int = 20) -> list[Feature]:
         """The features that save the most loss, by name. A model keeps the names of up to a thousand."""
         with self.lock:
-            return self._settled().names.ranked(self.learner)[:count]
+            return self.settled().names.ranked(self.learner)[:count]
 
     def save(self, path: storage.PathLike) -> None:
         """Write one data-only file. If that fails, any file that was there stays whole."""
         with self.lock:
-            self.checksum = storage.save(path, "model", *self._settled().dump())
+            self.checksum = storage.save(path, "model", *self.settled().dump())
 
-    def _settled(self) -> Contents:
+    def settled(self) -> Contents:
+        """The contents, once single rows have left their names in them. The caller holds the lock."""
         if self._rows is not None:
             self._rows.settle()
         return self.contents
 
     def __getstate__(self) -> Any:
         with self.lock:
-            return copy.deepcopy(self._settled().dump())
+            return copy.deepcopy(self.settled().dump())
 
     def __setstate__(self, state: Any) -> None:
         meta, arrays = state  # joblib may hand over read-only arrays

@@ -18,6 +18,7 @@ from clickwise.jit import direct, inline, kernel
 from clickwise.learners import loop, pairs
 from clickwise.learners.contract import Learner
 from clickwise.learners.linear import Linear
+from clickwise.learners.serving import Serving
 from clickwise.learners.table import FILTERED, USED, find_slots, take_slots
 from clickwise.model.pieces import adapted
 
@@ -130,6 +131,8 @@ class OneRow:
 
 def scorer(one: OneRow, learner: Learner) -> Callable[..., float]:
     """`score(row)`, good until the learner's arrays are replaced."""
+    if isinstance(learner, Serving):
+        learner = learner.inner
     if not isinstance(learner, Linear):
         return _never
     coordinates = learner.coordinates
