@@ -103,8 +103,8 @@ def main() -> None:
     )
     harness.table(
         f"Streaming {rows:,} rows into Arrow batches, whole process",
-        ["", "Seconds", "Peak MB"],
-        [[name, f"{best[name].seconds:.1f}", best[name].peak_bytes >> 20] for name in readers],
+        ["", "Seconds"],
+        [[name, f"{best[name].seconds:.1f}"] for name in readers],
     )
     print(f"Writing {rows:,} probabilities to CSV takes {best['write'].result['seconds']:.2f} s.")
 
