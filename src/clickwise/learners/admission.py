@@ -6,7 +6,7 @@ import numpy as np
 
 from clickwise.errors import InputError
 from clickwise.features.keys import mix
-from clickwise.jit import inline
+from clickwise.jit import inline, prefetch
 
 U = np.uint64
 HASHES = 3
@@ -28,10 +28,23 @@ class Gate(NamedTuple):
 
 
 @inline
+def _word(words: np.ndarray, h: np.uint64) -> np.uint64:
+    return ((h >> U(32)) * U(len(words))) >> U(32)
+
+
+@inline
+def foresee(gate: Gate, key: np.uint64) -> None:
+    """Start fetching what `admits` will need for this key."""
+    if gate.sightings:
+        h = mix(key + U(gate.seed))
+        prefetch(gate.newer, np.int64(_word(gate.newer, h)))
+        prefetch(gate.older, np.int64(_word(gate.older, h)))
+
+
+@inline
 def _count(words: np.ndarray, h: np.uint64) -> tuple[np.uint64, np.uint64]:
     """A key's word in a filter, and the least of its counters. One word holds them all: one cache miss."""
-    at = ((h >> U(32)) * U(len(words))) >> U(32)
-    least = U(15)
+    at, least = _word(words, h), U(15)
     for k in range(HASHES):
         least = min(least, (words[at] >> ((h >> U(4 * k)) & U(15)) * U(4)) & U(15))
     return at, least

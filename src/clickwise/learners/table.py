@@ -11,7 +11,7 @@ import numpy as np
 from clickwise.errors import InputError
 from clickwise.features.rows import Rows
 from clickwise.jit import inline, lean_kernel, prefetch, stack
-from clickwise.learners.admission import FEWEST_WORDS, Admission, admits
+from clickwise.learners.admission import FEWEST_WORDS, Admission, admits, foresee
 
 U = np.uint64
 ENTRY = np.dtype([("key", np.uint64), ("slot", np.uint32)])
@@ -39,12 +39,19 @@ def _home(entries: np.ndarray, key: np.uint64) -> np.uint64:
 
 
 @inline
-def _probe(entries: np.ndarray, key: np.uint64) -> np.uint64:
-    """Where the key is, or else the empty entry where it would go."""
-    at = _home(entries, key)
+def _probe(entries: np.ndarray, key: np.uint64, at: np.uint64) -> np.uint64:
+    """Where the key is, or else the empty entry where it would go, looking from `at` on."""
     while entries[at].key != key and entries[at].slot != 0:
         at = at + U(1) if at + U(1) < U(len(entries)) else U(0)
     return at
+
+
+@inline
+def _fetch(entries: np.ndarray, key: np.uint64) -> None:
+    """A probe often runs on into the next cache line, and for a new key, into the one after."""
+    home = np.int64(_home(entries, key))
+    for step in (0, 5, 10):
+        prefetch(entries, home + step)
 
 
 @inline
@@ -64,15 +71,15 @@ def _glance(index: Index, keys: np.ndarray, first: int, slots: np.ndarray, rest:
         slots[i], rest[count] = front.slot, i
         count += front.key != keys[i]
     for j in range(min(count, AHEAD)):
-        prefetch(index.entries, np.int64(_home(index.entries, keys[rest[j]])))
+        _fetch(index.entries, keys[rest[j]])
     return count
 
 
 @inline
 def _next(index: Index, keys: np.ndarray, rest: Any, j: int, count: int) -> np.uint64:
     """Probe for one of the rest, while a later one is fetched from memory."""
-    prefetch(index.entries, np.int64(_home(index.entries, keys[rest[min(j + AHEAD, count - 1)]])))
-    return _probe(index.entries, keys[rest[j]])
+    _fetch(index.entries, keys[rest[min(j + AHEAD, count - 1)]])
+    return _probe(index.entries, keys[rest[j]], _home(index.entries, keys[rest[j]]))
 
 
 @lean_kernel
@@ -89,11 +96,17 @@ def take_slots(table: Any, admission: Any, rows: Any, slots: np.ndarray, start: 
     """Find each key from `start` on, admitting new ones. Return where it stopped for lack of room."""
     index, known, counters = table
     offsets, keys, weights = rows
-    rest, row = stack(BLOCK, np.uint64), 0
+    rest, ends, row = stack(BLOCK, np.uint64), stack(BLOCK, np.uint64), 0
     for first in range(start, len(keys), BLOCK):
-        count = _glance(index, keys, first, slots, rest)
+        count, unknown = _glance(index, keys, first, slots, rest), 0
         for j in range(count):
             i, at = rest[j], _next(index, keys, rest, j, count)
+            slots[i], rest[unknown], ends[unknown] = index.entries[at].slot, i, at
+            unknown += slots[i] == 0
+        for j in range(unknown):
+            foresee(admission, keys[rest[min(j + AHEAD // 2, unknown - 1)]])
+            i = rest[j]
+            at = _probe(index.entries, keys[i], ends[j])  # an earlier key of this block may have come in
             slots[i] = index.entries[at].slot
             if slots[i]:
                 continue
@@ -117,8 +130,9 @@ def take_slots(table: Any, admission: Any, rows: Any, slots: np.ndarray, start: 
 def _enter(index: Index, known: np.ndarray) -> None:
     """Index keys in order of slot, which gives the frequent ones their first choice of entry."""
     for slot in range(1, len(known)):
-        prefetch(index.entries, np.int64(_home(index.entries, known[min(slot + AHEAD, len(known) - 1)])))
-        _insert(index, _probe(index.entries, known[slot]), known[slot], slot)
+        _fetch(index.entries, known[min(slot + AHEAD, len(known) - 1)])
+        key = known[slot]
+        _insert(index, _probe(index.entries, key, _home(index.entries, key)), key, slot)
 
 
 def slots_within(memory: int, state_bytes: int) -> int:
