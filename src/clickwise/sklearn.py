@@ -36,6 +36,7 @@ class ClickClassifier(ClassifierMixin, BaseEstimator):
         l1: float | None = None,
         l2: float | None = None,
         factors: int | None = None,
+        factor_alpha: float | None = None,
         intercept: bool = True,
         cross: Columns | None = None,
         categorical: Columns | None = None,
@@ -55,6 +56,7 @@ class ClickClassifier(ClassifierMixin, BaseEstimator):
         self.l1 = l1
         self.l2 = l2
         self.factors = factors
+        self.factor_alpha = factor_alpha
         self.intercept = intercept
         self.cross = cross
         self.categorical = categorical

@@ -29,6 +29,15 @@ def test_defaults_close_most_of_the_gap_to_the_truth(name):
     assert (linear - ours) / (linear - truth) > 0.8
 
 
+def test_tuning_looks_past_a_rate_that_only_adds_noise():
+    rng = np.random.default_rng(1)
+    ids = rng.integers(40, size=(5, 100_000))
+    vectors = np.array([rng.normal(0, 0.43, (40, 3))[column] for column in ids])
+    margin = (vectors.sum(axis=0) ** 2 - (vectors**2).sum(axis=0)).sum(axis=1) / 2 - 4.5
+    frame = pd.DataFrame(ids.T).add_prefix("c").assign(click=rng.random(100_000) < 1 / (1 + np.exp(-margin)))
+    assert cw.train(frame, "click", learner="ffm", categorical="c0,c1,c2,c3,c4").settings.factor_alpha >= 0.2
+
+
 @BOTH
 def test_defaults_do_no_harm_on_real_clicks(name, shared_data):
     frame = pd.read_csv(shared_data / "avazu.csv").drop(columns="id")
@@ -108,3 +117,17 @@ def test_refusals(options, message):
     frame = planted(200)[0].assign(**{f"x{i}": np.arange(200) % 3 for i in range(12)})
     with pytest.raises(cw.InputError, match=message):
         cw.train(frame, "click", **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"admit": "bloom:2", "learner": "fm"}, {"max_memory": "2MB"}])
+def test_many_crosses_learn_alike_in_one_thread_and_in_two(options):
+    rng = np.random.default_rng(0)
+    frame = (
+        pd.DataFrame(rng.zipf(1.5, (3000, 40)).astype(str))
+        .add_prefix("c")
+        .assign(click=rng.random(3000) < 0.3)
+    )
+    large, small = (cw.Model(label="click", cross=["*:*"], **options) for _ in range(2))
+    expected = [small.learn(frame[start : start + 1000]) for start in range(0, 3000, 1000)]
+    assert np.array_equal(large.learn(frame), np.concatenate(expected))
+    assert np.array_equal(large.predict(frame), small.predict(frame))

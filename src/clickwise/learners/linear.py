@@ -1,5 +1,7 @@
 """Logistic regression, learned online."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +48,26 @@ class Linear:
                 raise InputError("one row has more new features than --max-memory leaves room for")
             self._evict()
             rows, stuck = rows.slice(done, rows.size), True
+
+    def learn_series(self, series: Iterator[Rows]) -> np.ndarray:
+        """`learn` for each in turn, where look-up is most of the work, as with many crosses.
+
+        A second thread makes the next rows and learns the last. The table and the coordinates keep one writer each.
+        """
+        if self.coordinates.settings.max_memory is not None:  # an eviction needs both
+            return np.concatenate([self.learn(rows) for rows in series])
+
+        def follow(rows: Rows, slots: np.ndarray, capacity: int) -> np.ndarray:
+            self.coordinates.reserve(capacity)
+            return self.coordinates.sweep(rows, slots, learn=True)
+
+        with ThreadPoolExecutor(1, "clickwise-learn") as helper:
+            rows, learned = next(series, None), []
+            while rows is not None:
+                coming = helper.submit(next, series, None)
+                learned.append(helper.submit(follow, rows, self.table.slots(rows), self.table.capacity))
+                rows = coming.result()
+        return np.concatenate([margins.result() for margins in learned])
 
     def _evict(self) -> None:
         """Drop the least useful features, and from now on admit only those that come twice."""

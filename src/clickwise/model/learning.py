@@ -8,7 +8,9 @@ import numpy as np
 
 from clickwise.evaluation.metrics import Metrics
 from clickwise.features import placement
-from clickwise.learners.contract import probabilities
+from clickwise.features.encoder import SLICE
+from clickwise.learners.contract import Learner, probabilities
+from clickwise.learners.linear import Linear
 from clickwise.model import sampling
 from clickwise.model.pieces import Piece, Watch, through
 from clickwise.model.stored import Contents
@@ -22,6 +24,12 @@ def record(metrics: Metrics, piece: Piece, predicted: np.ndarray) -> np.ndarray:
     return predicted if bad is None else np.where(bad, np.nan, predicted)
 
 
+def _learn(learner: Learner, piece: Piece) -> np.ndarray:
+    if isinstance(learner, Linear) and len(piece.encoder.crosses) * piece.rows.size > 2 * SLICE:
+        return learner.learn_series(piece.encoder.slices(piece.rows))
+    return through(piece, learner.learn)
+
+
 def learn_pieces(
     model: Contents, pieces: Iterable[Piece], watch: Watch | None = None, metrics: Metrics | None = None
 ) -> Iterator[np.ndarray]:
@@ -30,7 +38,7 @@ def learn_pieces(
     for count, (piece, sampled) in enumerate(sampling.for_learning(pieces, model.settings, first_row)):
         batch, roles = piece.batch, piece.encoder.schema.roles
         sampled = sampled._replace(rows=placement.by_appeal(sampled.rows, batch, roles))
-        predicted = placement.as_shown(probabilities(through(sampled, model.learner.learn)), batch, roles)
+        predicted = placement.as_shown(probabilities(_learn(model.learner, sampled)), batch, roles)
         model.schema = piece.encoder.schema
         if metrics is not None:
             record(metrics, piece, predicted)
