@@ -13,7 +13,7 @@ from clickwise.features.encoder import Encoder
 from clickwise.features.rows import Rows, concatenate
 from clickwise.features.schema import MAX_CROSS_ORDER, Roles, Schema
 from clickwise.features.single import encode_packed
-from clickwise.jit import kernel
+from clickwise.jit import direct, kernel, lean_kernel
 from clickwise.model.one import OneRow
 
 MAX_FEATURES = 1 << 26  # over all the candidates of one request
@@ -26,6 +26,7 @@ class Side(OneRow):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(Encoder(schema))
+        self._encode: Any = None
 
     def each(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
         packer = self.packer
@@ -33,10 +34,12 @@ class Side(OneRow):
             values = list(map(packer.pick if set(map(type, rows)) == {dict} else self.values, rows))
         except KeyError:
             values = list(map(self.values, rows))
+        if self._encode is None:
+            self._encode = direct(_encode_each, packer.plan, b"", np.empty(0, np.int64), False)
         for normalised in (False, True):
             packed = [packer.pack(row, normalised) for row in values]
             lengths = np.fromiter(map(len, packed), np.int64, len(packed))
-            needs, *arrays = _encode_each(packer.plan, b"".join(packed), lengths, normalised)
+            needs, *arrays = self._encode(packer.plan, b"".join(packed), lengths, normalised)
             if not needs:
                 return Rows(*arrays)
         return concatenate([self.rows(row) for row in rows])
@@ -82,8 +85,8 @@ class Pairing(NamedTuple):
 
     def pair(self, contexts: Rows, candidates: Rows, left: np.ndarray, right: np.ndarray) -> Rows:
         """A row with its crosses for each context in `left` and the candidate beside it in `right`."""
-        sides = (*contexts[:4], self.fields[0], left), (*candidates[:4], self.fields[1], right)
-        size, *arrays = _pair(*sides, self.twist, self.crosses)
+        sides = (*contexts[:4], self.fields[0]), (*candidates[:4], self.fields[1])
+        size, *arrays = _pair(*sides, left, right, self.twist, self.crosses)
         if size > MAX_FEATURES:
             raise InputError(f"the candidates and their crosses have more than {MAX_FEATURES:,} features")
         return Rows(*arrays)
@@ -117,29 +120,44 @@ def _encode_each(plan: Any, packed: bytes, lengths: np.ndarray, normalised: bool
     return needs, offsets, keys[:to], values[:to], fields[:to]
 
 
+@lean_kernel
+def _count(side: Any, which: np.ndarray, ends: np.ndarray) -> None:
+    offsets, total = side[0], 0
+    for row in range(len(which)):
+        total += offsets[which[row] + 1] - offsets[which[row]]
+        ends[row + 1] += total
+
+
+@lean_kernel
+def _place(side: Any, which: np.ndarray, twist: int, cursors: np.ndarray, rows: Any) -> None:
+    offsets, own_keys, own_values, own_fields, renumbered = side
+    keys, values, fields = rows
+    for row in range(len(which)):
+        for i in range(offsets[which[row]], offsets[which[row] + 1]):
+            to = cursors[row]
+            keys[to], fields[to] = own_keys[i] ^ np.uint64(twist), renumbered[own_fields[i]]
+            if len(own_values):
+                values[to] = own_values[i]
+            cursors[row] += 1
+
+
 @kernel
-def _pair(context: Any, candidate: Any, twist: int, table: np.ndarray) -> tuple[Any, ...]:
+def _pair(
+    context: Any, candidate: Any, left: np.ndarray, right: np.ndarray, twist: int, table: np.ndarray
+) -> tuple[Any, ...]:
     """The number of features, and unless that is too many, the rows' offsets, keys, values and fields."""
-    rows, columns = len(context[5]), len(context[4]) + len(candidate[4])
+    rows, columns = len(left), len(context[4]) + len(candidate[4])
     offsets = np.zeros(rows + 1, np.int64)
-    for row in range(rows):
-        offsets[row + 1] = offsets[row]
-        for side in (context, candidate):
-            offsets[row + 1] += side[0][side[5][row] + 1] - side[0][side[5][row]]
+    _count(context, left, offsets)
+    _count(candidate, right, offsets)
     size = offsets[rows] if offsets[rows] <= MAX_FEATURES else 0
     keys, fields = np.empty(size, np.uint64), np.empty(size, np.uint16)
     values = np.ones(size if len(context[2]) or len(candidate[2]) else 0, np.float32)
     if size == 0:
         return offsets[rows], offsets, keys, values, fields
-    to = 0
-    for row in range(rows):
-        for side, change in ((context, np.int64(0)), (candidate, twist)):
-            own_offsets, own_keys, own_values, own_fields, renumbered, which = side
-            for i in range(own_offsets[which[row]], own_offsets[which[row] + 1]):
-                keys[to], fields[to] = own_keys[i] ^ np.uint64(change), renumbered[own_fields[i]]
-                if len(own_values):
-                    values[to] = own_values[i]
-                to += 1
+    cursors = offsets.copy()
+    _place(context, left, np.int64(0), cursors, (keys, values, fields))
+    _place(candidate, right, twist, cursors, (keys, values, fields))
     if len(table) == 0:
         return size, offsets, keys, values, fields
     sizes, crossed = crosses.count(offsets, fields, table, columns), np.zeros(rows + 1, np.int64)
