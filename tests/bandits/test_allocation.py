@@ -53,7 +53,10 @@ def test_identical_arms_seldom_get_a_winner_in_twenty_looks(arms, rate, step, fo
     for _ in range(20):
         more = rng.multinomial(step, shares)
         trials, successes = trials + more, successes + rng.binomial(more, rate)
-        found = allocate({**names, "views": trials.ravel(), "clicks": successes.ravel()}, prior="flat").tests
+        found = allocate(
+            {**names, "views": trials.ravel(), "clicks": successes.ravel()},
+            prior="learned" if follow else "flat",
+        ).tests
         won |= [test.winner is not None for test in found]
         if follow:
             shares = np.array([[arm.share for arm in test.arms] for test in found])
@@ -105,6 +108,8 @@ def test_a_repeated_arm_is_never_merged_silently(cli):
 def test_unknown_columns_are_asked_for():
     with pytest.raises(cw.InputError, match="--trials"):
         allocate({"arm": ["a"], "x": [10], "y": [1]})
+    with pytest.raises(cw.InputError, match="--arm"):
+        allocate({"test": [1, 1], "views": [10, 10], "clicks": [1, 2]})
 
 
 def test_the_split_is_written_but_never_over_the_counts(cli):

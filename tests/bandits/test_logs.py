@@ -131,3 +131,11 @@ def test_open_bandit(shared_data):
     assert found.effective_size == pytest.approx(655.7, abs=0.05)
     truth = pd.read_csv(shared_data / "open_bandit_random.csv.gz").click.mean()
     assert all(interval.low < truth < interval.high for interval in (found.ips, found.snips, found.dr))
+
+
+def test_very_many_actions():
+    rng = np.random.default_rng(0)
+    ad = rng.integers(20_000, size=100_000)
+    log = {"ad": ad, "click": rng.random(100_000) < 0.1 + 0.4 * (ad % 2), "p": np.full(100_000, 1 / 20_000)}
+    found = judge(log, actions=range(20_000))
+    assert found.dr.low < 0.3 < found.dr.high < 0.31 and found.ips.value == pytest.approx(log["click"].mean())

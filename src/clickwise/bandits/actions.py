@@ -179,23 +179,28 @@ class Offers:
             self._whole = offsets_of(lengths), numbers
         return self._whole
 
-    def stop_within(self, start: int, pairs: int) -> int:
-        """Where the rows from `start` that have about so many candidates in all end."""
+    def sizes(self, rows: slice) -> Any:
+        """How many candidates each of some rows has."""
+        return np.diff(self._lists()[0][rows.start : rows.stop + 1]) if self._parts else len(self._actions)
+
+    def stop_within(self, start: int, pairs: int, most: int) -> int:
+        """Where the rows from `start` end that give about so many `pairs` in all."""
         if not self._parts:
-            return start + max(pairs // len(self._actions), 1)
+            return start + max(pairs // min(len(self._actions), most), 1)
         offsets = self._lists()[0]
         return max(int(np.searchsorted(offsets, offsets[start] + pairs, "right")) - 1, start + 1)
 
-    def pairs(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The row and the action of each candidate in some rows, and where each row's candidates start."""
+    def pairs(self, rows: slice, most: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """The row and the action of each candidate in some rows, and where each row's candidates start.
+
+        Where every action is on offer and they are more than `most`, each row gets a sample of them.
+        """
         numbers = np.arange(rows.start, rows.stop)
         if not self._parts:
             count = len(self._actions)
-            return (
-                np.repeat(numbers, count),
-                np.tile(np.arange(count), len(numbers)),
-                (numbers - rows.start) * count,
-            )
+            left = np.repeat(numbers, min(count, most))
+            right = rng.integers(count, size=len(left)) if count > most else np.arange(len(left)) % count
+            return left, right, (numbers - rows.start) * min(count, most)
         offsets, actions = self._lists()
         own = offsets[rows.start : rows.stop + 1]
         return np.repeat(numbers, np.diff(own)), actions[own[0] : own[-1]].astype(np.int64), own[:-1] - own[0]

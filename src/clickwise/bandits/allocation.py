@@ -164,7 +164,7 @@ def _find_columns(source: Source, given: dict[str, Columns]) -> dict[str, list[s
             if words == usual or (role == "by" and words[-1:] == usual)
         ]
         if not found and role == "arm" and len(free) == 1:
-            found = list(free)
+            found = [name for name, words in free.items() if words[-1:] not in (["test"], ["experiment"])]
         if found:
             columns[role] = found[:1]
             guessed.append(f"--{role} {found[0]!r}")

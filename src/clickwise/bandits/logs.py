@@ -22,6 +22,8 @@ from clickwise.features.rows import Rows, concatenate
 from clickwise.model.model import Model, load_model
 
 PAIRS = 1 << 15  # of a row and a candidate, scored at a time
+# Of more actions than this, a row's value under an even split is taken from a sample, which is as unbiased.
+SAMPLED = 64
 
 
 class Log(NamedTuple):
@@ -89,28 +91,31 @@ def offpolicy(
     # One pass in the log's order, so that the reward model predicts each row from earlier ones alone.
     reward_model.start(log.rewards)
     taken, predicted, expected = np.empty((3, len(log.rewards)))
-    for rows in _stretches(log.offers, len(log.rewards)):
-        left, right, starts = log.offers.pairs(rows)
-        shares = np.ones(len(left))
-        if model is not None:
+    sides, rng = (reward_model.pairing, log.contexts[0], features[0]), np.random.default_rng(seed + 1)
+    most = SAMPLED if model is None else len(known)
+    for rows in _stretches(log.offers, len(log.rewards), most):
+        left, right, starts = log.offers.pairs(rows, most, rng)
+        if model is None:
+            taken[rows] = 1 / log.offers.sizes(rows)
+        else:
             with model.lock:
-                margins = _scored(
+                scores = _scored(
                     pairings[1], log.contexts[1], features[1], left, right, model.learner.margins
                 )
-            shares *= margins == np.maximum.reduceat(margins, starts)[left - rows.start]
-        shares /= np.add.reduceat(shares, starts)[left - rows.start]
-        logged = right == log.chosen[left]
-        needed = np.flatnonzero(logged | (shares > 0))
-        values = np.zeros(len(left))
-        sides = reward_model.pairing, log.contexts[0], features[0]
-        values[needed] = _scored(*sides, left[needed], right[needed], reward_model.predict)
-        taken[rows], predicted[rows] = shares[logged], values[logged]
-        expected[rows] = np.add.reduceat(shares * values, starts)
-        shown = reward_model.pairing.pair(log.contexts[0], features[0], left[logged], right[logged])
+            best = scores == np.maximum.reduceat(scores, starts)[left - rows.start]
+            left, right = left[best], right[best]
+            taken[rows] = _row_means(left - rows.start, right == log.chosen[left])
+        expected[rows] = _row_means(left - rows.start, _scored(*sides, left, right, reward_model.predict))
+        shown = reward_model.pairing.pair(*sides[1:], np.arange(rows.start, rows.stop), log.chosen[rows])
+        predicted[rows] = reward_model.predict(shown)
         reward_model.learn(shown, log.rewards[rows])
         if progress:
             progress(rows.stop, rows.stop / len(log.rewards))
     return estimate(taken / log.propensities, log.rewards, predicted, expected, level=level, seed=seed)
+
+
+def _row_means(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.bincount(rows, values) / np.bincount(rows)
 
 
 def _read_target(source: Source, target: Any) -> tuple[str | None, Model | None]:
@@ -178,11 +183,11 @@ def _rewards(batch: Batch, name: str) -> np.ndarray:
     return rewards
 
 
-def _stretches(offers: Offers, rows: int) -> Iterator[slice]:
+def _stretches(offers: Offers, rows: int, most: int) -> Iterator[slice]:
     """Short at first, when the reward model has the most to learn from one stretch for the next."""
     start = 0
     while start < rows:
-        stop = min(start + 20 + start // 10, offers.stop_within(start, PAIRS), rows)
+        stop = min(start + 20 + start // 10, offers.stop_within(start, PAIRS, most), rows)
         yield slice(start, stop)
         start = stop
 

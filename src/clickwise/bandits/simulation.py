@@ -143,9 +143,7 @@ def simulate(
     names = list(dict.fromkeys(map(policy_name, column_list(policy) or POLICIES)))
     policies = {name: make_policy(name, smoothed=prior is not None, **settings) for name in names}
     priors = {name: prior_table([parts_of(usual_prior(name) if prior is None else prior)]) for name in names}
-    points = 100 if len(true_rates) <= 1000 else 10
-    marks = np.concatenate([space(1, rounds, points) for space in (np.linspace, np.geomspace)])
-    marks = np.unique(marks.round().astype(np.int64))
+    marks = _marks(rounds, 100 if len(true_rates) <= 1000 else 10)
     size = min(max(_TASK_SIZE // (rounds * len(true_rates)), 1), 256)
 
     def run(task: tuple[str, int]) -> tuple[np.ndarray, list[float], np.ndarray]:
@@ -182,6 +180,13 @@ def simulate(
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
     return Simulation(true_rates, runs, marks, world.drift == 0 and world.change_at < 0, outcomes)
+
+
+def _marks(rounds: int, steps: int) -> np.ndarray:
+    """Evenly spaced rounds, and before the tenth of them, rounds that a logarithmic axis spaces evenly."""
+    even = np.linspace(0, rounds, steps + 1)[steps // 10 :]
+    marks = np.concatenate([np.geomspace(1, max(even[0], 1), steps), even])
+    return np.unique(np.maximum(marks.round(), 1).astype(np.int64))
 
 
 def _read_rates(rates: Any) -> np.ndarray:
