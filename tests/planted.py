@@ -16,11 +16,11 @@ def zipf(random, values, rows):
     return random.choice(values, rows, p=chances / chances.sum())
 
 
-def break_down(scores, labels, columns, weights=None, times=None, batch=7000):
+def break_down(scores, labels, columns, weights=None, times=None, batch=7000, counts=False):
     """`scores` maps variants to probabilities, and `columns` slicings to each row's value."""
     p, values = np.array(list(scores.values())), [np.asarray(column) for column in columns.values()]
     keys = np.array([pd.util.hash_array(column) for column in values]).reshape(len(values), len(labels))
-    breakdown = Breakdown(list(scores), list(columns), timed=times is not None)
+    breakdown = Breakdown(list(scores), list(columns), timed=times is not None, counts=counts)
     for start in range(0, len(labels), batch):
         part = slice(start, start + batch)
         w, t = (None if array is None else array[part] for array in (weights, times))

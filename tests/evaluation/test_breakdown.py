@@ -32,7 +32,7 @@ def test_each_slice_agrees_with_scikit_learn(weighted):
             control, own = (
                 function(y[rows], scores[v][rows], sample_weight=w[rows]) for v in ("a", cell.variant)
             )
-            assert (cell.rows, cell.value) == (rows.sum(), pytest.approx(own, abs=tolerance))
+            assert (cell.rows, cell.value) == (w[rows].sum(), pytest.approx(own, abs=tolerance))
             assert cell.change == pytest.approx(own / control - 1, abs=6 * tolerance)
 
 
@@ -73,6 +73,16 @@ def test_intervals_cover_the_truth_and_are_not_much_too_wide(metric):
     random, scores, y = draw(400_000)
     found = break_down(scores, y, {"site": random.integers(0, 200, len(y))})
     measure = found.slicings[0].measures[metric]
+    assert 0.65 < np.std(measure.change[1] / measure.error[1]) < 1.1
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_intervals_on_rows_of_counts_are_as_tight_as_their_trials_allow(metric):
+    random = np.random.default_rng(0)
+    margin, trials = random.normal(-4, 1, 100_000), random.integers(1, 60, 100_000)
+    scores = {name: sigmoid(margin + random.normal(0, 0.1, len(margin))) for name in ("a", "b")}
+    shares, site = random.binomial(trials, sigmoid(margin)) / trials, random.integers(0, 200, len(margin))
+    measure = break_down(scores, shares, {"site": site}, trials, counts=True).slicings[0].measures[metric]
     assert 0.65 < np.std(measure.change[1] / measure.error[1]) < 1.1
 
 

@@ -30,12 +30,14 @@ def check_size(variants: int, slicings: int) -> None:
 
 
 class Breakdown:
-    """Takes batches in order. The first variant is the control."""
+    """Takes batches in order. The first variant is the control. With `counts`, weights are numbers of trials."""
 
-    def __init__(self, variants: Sequence[str], slicings: Sequence[str], timed: bool = False) -> None:
+    def __init__(
+        self, variants: Sequence[str], slicings: Sequence[str], timed: bool = False, counts: bool = False
+    ) -> None:
         check_size(len(variants), len(slicings))
-        self.variants, self.slicings, self.rows = list(variants), list(slicings), 0
-        # One array holds every slicing's slots, then the timeline's. Slots never used take no memory.
+        self.variants, self.slicings, self.counts, self.rows = list(variants), list(slicings), counts, 0
+        # One array holds every slicing's slots, then the timeline's.
         self.starts = (largest.SLOTS + 1) * np.arange(len(slicings) + 1, dtype=np.int32)
         self.tally = Tally.empty(self.starts[-1] + timeline.SLOTS + 1, len(variants))
         self.parts = [self.tally.part(start, start + largest.SLOTS + 1) for start in self.starts[:-1]]
@@ -62,7 +64,7 @@ class Breakdown:
                 names[slot] = text
         slots[-1] = self.timeline.assign(times if self.timeline.timed else self.rows + np.arange(len(y)))
         slots += self.starts[:, None]
-        self.tally.add(slots, p, y, w)
+        self.tally.add(slots, p, y, w, self.counts)
         self.rows += len(y)
 
     def findings(self, metrics: Sequence[Metrics]) -> Findings:

@@ -97,7 +97,9 @@ class Findings:
     def cell(self, variant: int, slicing: Slicing, index: int, metric: str = "log_loss") -> Cell:
         value, change, error, verdict = (array[variant, index].item() for array in slicing.measures[metric])
         where = (self.variants[variant], slicing.name, slicing.slices[index], round(slicing.weight[index]))
-        return Cell(*where, value, change, change - Z_95 * error, change + Z_95 * error, VERDICTS[verdict])
+        return Cell(
+            *where, value, change, max(change - Z_95 * error, -1.0), change + Z_95 * error, VERDICTS[verdict]
+        )
 
     def overall(self, metric: str = "log_loss") -> list[Cell]:
         """Each variant's change over all rows."""

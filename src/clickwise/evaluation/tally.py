@@ -36,11 +36,16 @@ class Tally(NamedTuple):
     def empty(slots: int, variants: int) -> "Tally":
         return Tally(np.zeros((slots, SHARED + STATISTICS * variants)), np.zeros((slots, 2, BINS, variants)))
 
-    def add(self, slots: np.ndarray, p: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
-        """Add row i, which variant v scored `p[v, i]`, to each of `slots[:, i]`. Weights may be empty."""
+    def add(
+        self, slots: np.ndarray, p: np.ndarray, labels: np.ndarray, weights: np.ndarray, counts: bool
+    ) -> None:
+        """Add row i, which variant v scored `p[v, i]`, to each of `slots[:, i]`. Weights may be empty.
+
+        With `counts`, a weight is that many outcomes. Otherwise it scales one outcome, and its luck with it.
+        """
         y, w = labels.astype(float), weights.astype(float) if len(weights) else np.ones(len(labels))
         scratch = np.empty((_BLOCK, self.sums.shape[1])), np.empty((len(p), _BLOCK), np.uint32)
-        _add(self.sums, self.histogram.reshape(-1), slots, p, y, w, *scratch)
+        _add(self.sums, self.histogram.reshape(-1), slots, p, y, w, w if counts else w * w, *scratch)
 
     def part(self, start: int, stop: int) -> "Tally":
         """Some slots, sharing this tally's memory."""
@@ -69,7 +74,7 @@ class Tally(NamedTuple):
 
 @inline
 def _describe(
-    p: np.ndarray, control: np.ndarray, y: np.ndarray, w: np.ndarray, v: int, out: np.ndarray
+    p: np.ndarray, control: np.ndarray, y: np.ndarray, w: np.ndarray, w2: np.ndarray, v: int, out: np.ndarray
 ) -> None:
     """Write one variant's numbers for a block of rows, the control's being there already."""
     step = U((out.shape[1] - SHARED) // STATISTICS)
@@ -81,7 +86,7 @@ def _describe(
         out[i, at + U(LOSS_SPREAD) * step] = (loss - out[i, first + U(LOSS) * step]) ** 2
         out[i, at + U(SQUARED_SPREAD) * step] = (squared - out[i, first + U(SQUARED) * step]) ** 2
         # If neither is better, the truth lies between them. Log odds are taken to first order.
-        middle, gap = (p[i] + control[i]) / 2, (w[i] * (p[i] - control[i])) ** 2
+        middle, gap = (p[i] + control[i]) / 2, w2[i] * (p[i] - control[i]) ** 2
         variance = max(middle * (1.0 - middle), EPSILON)
         out[i, at + U(LOSS_LUCK) * step] = gap / variance
         out[i, at + U(SQUARED_LUCK) * step] = 4.0 * gap * variance
@@ -95,6 +100,7 @@ def _add(
     p: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
+    squares: np.ndarray,
     numbers: np.ndarray,
     places: np.ndarray,
 ) -> None:
@@ -103,13 +109,13 @@ def _add(
     half = U(BINS * variants)
     for start in range(0, len(labels), _BLOCK):
         block = slice(start, start + _BLOCK)
-        y, w = labels[block], weights[block]
+        y, w, w2 = labels[block], weights[block], squares[block]
         for i in range(len(y)):
             numbers[i, ROWS], numbers[i, WEIGHT] = 1.0, w[i]
-            numbers[i, POSITIVES], numbers[i, WEIGHT_SQUARES] = w[i] * y[i], w[i] * w[i]
+            numbers[i, POSITIVES], numbers[i, WEIGHT_SQUARES] = w[i] * y[i], w2[i]
         for v in range(variants):
             scores = p[v, block]
-            _describe(scores, p[0, block], y, w, v, numbers)
+            _describe(scores, p[0, block], y, w, w2, v, numbers)
             for i in range(len(y)):
                 places[v, i] = min(max((score_bin(scores[i]) >> _SHIFT) - _FIRST, 0), BINS - 1) * variants + v
         for slicing in range(len(slots)):

@@ -237,7 +237,13 @@ def convert(table: Any, kind: type[Entry], where: str) -> Entry:
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
-        text = str(error).replace("$.", "").replace("Object ", "it ").replace("`object`", "a table")
+        text = (
+            str(error)
+            .replace("$.", "")
+            .replace("Object missing", "it lacks the")
+            .replace("Object ", "it ")
+            .replace("`object`", "a table")
+        )
         if unknown := re.fullmatch("it contains unknown field `([^`]*)`", text):
             text = f"unknown key {unknown[1]!r}; {suggest(unknown[1], kind.__struct_fields__)}"
         elif wrong := re.fullmatch("Invalid enum value '(.*)' - at `(status|kind)`", text):

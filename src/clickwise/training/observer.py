@@ -48,7 +48,9 @@ class Observer:
         self.columns = self.slicer.columns
         # Sparse files have no column to slice by, so their rows go by what the control predicts.
         titles = self.slicer.titles or [BY_PREDICTION]
-        self.breakdown = Breakdown(self.variants, titles, timed=self.slicer.clock is not None)
+        self.breakdown = Breakdown(
+            self.variants, titles, self.slicer.clock is not None, bool(schema.roles.trials)
+        )
 
     def prepare(self, batch: Batch) -> Sliced:
         return self.slicer.slice(batch)

@@ -159,7 +159,7 @@ document.querySelectorAll(".grid").forEach((root) => {
       [data.variants[0], figure(at("value", 0))],
       [data.variants[variant], figure(at("value"))],
       ["Change", percent(change)],
-      ["95% interval", change === null ? "-" : `${percent(change - margin)} to ${percent(change + margin)}`],
+      ["95% interval", change === null ? "-" : `${percent(Math.max(change - margin, -1))} to ${percent(change + margin)}`],
     ];
     tip.replaceChildren();
     add(tip, "strong", "", slice.place);
