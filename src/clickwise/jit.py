@@ -35,6 +35,11 @@ def lean_kernel(function: Kernel) -> Kernel:
     return _compile(function, _nrt=False)
 
 
+def brief_kernel(function: Kernel) -> Kernel:
+    """A kernel that is over in microseconds, and so keeps the GIL: winning it back could take longer."""
+    return _compile(function, nogil=False)
+
+
 def inline(function: Kernel) -> Kernel:
     """A part of kernels, merged into each caller. Called from Python it is plain Python."""
     return register_jitable(forceinline=True, **_FLAGS)(function)
@@ -65,7 +70,7 @@ def direct(function: Kernel, *example: Any) -> Kernel:
 
 
 def _compile(function: Kernel, **flags: Any) -> Kernel:
-    compiled = numba.njit(nogil=True, **_FLAGS, **flags)(function)
+    compiled = numba.njit(**{"nogil": True, **_FLAGS, **flags})(function)
     root = _cache_root()
     if numba.config.DISABLE_JIT or root is None or not function.__module__.startswith("clickwise."):
         return compiled

@@ -51,7 +51,8 @@ def test_an_integer_has_the_key_of_its_digits(number):
 def test_values_that_differ_stay_apart():
     values = ["a b", "a|b", "a:2", "12:30", "info", "nancy", "新闻", "a\nb", "a", "b", "ab", "A", "123", "0123", "+123",
               "9007199254740992", "9007199254740993", "1.10", "1.1", "1e3", "1000", "12e45678", "12e45679", "inf", "",
-              "x" * 8, "x" * 9, "x" * 16, "x" * 17, "y" + "x" * 16, "true", "1", "false", "0", "-0.5", "0.5"]  # fmt: skip
+              "x" * 8, "x" * 9, "x" * 16, "x" * 17, "y" + "x" * 16,
+              "true", "1", "false", "0", "-0.5", "0.5"]  # fmt: skip
     assert len(set(keys(values))) == len(values)
     assert len(set(keys([9007199254740992, 9007199254740993]))) == 2
 

@@ -107,7 +107,7 @@ def test_a_column_that_gives_the_label_away_stops_the_run(leak):
     rng = np.random.default_rng(5)
     y = rng.random(5000) < 0.05
     frame = pd.DataFrame({"site": rng.choice(list("abc"), 5000), "late": leak(y, rng), "y": y})
-    with pytest.raises(cw.InputError, match="'late' gives the label away.*--ignore late.*--allow late"):
+    with pytest.raises(cw.InputError, match=r"'late' gives the label away.*--ignore late.*--allow late"):
         cw.train(frame, label="y")
     assert cw.train(frame, label="y", allow="late").metrics.auc > 0.95
     assert cw.train(frame, label="y", ignore="late").metrics.auc < 0.6

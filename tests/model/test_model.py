@@ -136,7 +136,7 @@ def test_a_notebook_shows_users_text_as_text(frame):
 
 
 def test_an_unknown_option_is_refused_with_the_nearest(frame):
-    with pytest.raises(cw.InputError, match="'ignored'.*'ignore'"):
+    with pytest.raises(cw.InputError, match=r"'ignored'.*'ignore'"):
         cw.train(frame, label="click", ignored="ad")
-    with pytest.raises(cw.InputError, match="cannot cross 'prize'.*'price'"):
+    with pytest.raises(cw.InputError, match=r"cannot cross 'prize'.*'price'"):
         cw.train(frame, label="click", cross="ad:prize")

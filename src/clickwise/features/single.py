@@ -6,7 +6,7 @@ Whatever it does not know goes the batch's way instead, which also words every e
 
 import datetime
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -19,13 +19,14 @@ from clickwise.features import crosses, keys, scalars, words
 from clickwise.features.assemble import tidy
 from clickwise.features.encoder import Encoder
 from clickwise.features.keys import BIN, ID, NAME, NEEDS_NORMALISING, NEEDS_READING, REAL
-from clickwise.jit import address_of, inline, kernel, reinterpret, subroutine
+from clickwise.jit import address_of, inline, kernel, lean_kernel, reinterpret, subroutine
 
 U = np.uint64
 NIL, TEXT, INTEGER, FLOAT, TRUTH, MOMENT, ARRAY, MAP, UNKNOWN = range(9)
 WORDS = REAL + 1
 _PARTS = {"real": REAL, "list": ID, "sparse": NAME, "text": WORDS}
 _UNPACKABLE = b"\x91\xc1"  # a list of one value, with the one tag that MessagePack never uses
+UNPACKED = (NotImplementedError, OverflowError, ValueError, RecursionError)
 _TRUTHS = np.array([keys.pack("false"), keys.pack("true")], np.uint64)
 
 
@@ -45,10 +46,8 @@ class Packer:
     def __init__(self, encoder: Encoder) -> None:
         features = [*encoder.scalars, *((i, column, _PARTS[column.kind]) for i, column in encoder.bags)]
         self.names = [column.name for _, column, _ in features]
-        self._pack = msgspec.msgpack.Encoder(enc_hook=_plain).encode
-        self.pick: Callable[[Any], Any] = lambda row: [row[name] for name in self.names]
-        if len(self.names) > 1:
-            self.pick = operator.itemgetter(*self.names)
+        self.encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+        self.pick = self.picker(())
         how = scalars.recipes([(c.name, ID if part == WORDS else part, c.edges) for _, c, part in features])
         salts = how.salts.view(np.int64)
         steps = [
@@ -58,13 +57,19 @@ class Packer:
         self.plan = (np.array(steps, np.int64).reshape(-1, 4), how.edges, encoder.crosses, *sizes)
         self._cleaners = [words.simplified if part == WORDS else spelling.normalised for *_, part in features]
 
+    def picker(self, like: Iterable[Any]) -> Callable[[Any], Any]:
+        """Takes a dict's values in order. It is quickest on dicts whose keys are the very objects in `like`."""
+        own = {name: name for name in like}
+        names = [own.get(name, name) for name in self.names]
+        return operator.itemgetter(*names) if len(names) > 1 else lambda row: [row[name] for name in names]
+
     def pack(self, values: Any, normalised: bool) -> bytes:
         """The values in the order of `names`, their text put right if the kernel has asked for that."""
         try:
             if normalised:
                 values = [_cleaned(value, clean) for value, clean in zip(values, self._cleaners, strict=True)]
-            return self._pack(values)
-        except (NotImplementedError, OverflowError, ValueError, RecursionError):
+            return self.encode(values)
+        except UNPACKED:
             return _UNPACKABLE
 
 
@@ -122,7 +127,7 @@ def _next(at: int) -> tuple[int, int, int]:
     return _rare(at)
 
 
-@subroutine
+@inline
 def _id(salt: np.uint64, part: int, kind: int, value: int, at: int, limit: int) -> tuple[np.uint64, int]:
     if kind == TEXT:
         key, sure = keys.short_key(salt, keys.first_word(at, at + min(value, 8), limit), value)
@@ -193,38 +198,63 @@ def _bag(
     return made, at, needs
 
 
-@kernel
-def encode_packed(plan: Any, packed: bytes, normalised: bool) -> tuple[Any, ...]:
-    """What the row still needs, and its offsets, keys, values and fields."""
-    steps, edges, cross_table, single, columns = plan
-    bagged = len(steps) > single
-    most = len(packed) + 1 if bagged else single  # every feature takes a byte or more
-    out, fields = np.empty(most, np.uint64), np.empty(most, np.uint16)
-    values, offsets = np.ones(most * bagged, np.float32), np.zeros(2, np.int64)
+@lean_kernel
+def _walk(
+    plan: Any, packed: bytes, out: np.ndarray, values: np.ndarray, fields: np.ndarray
+) -> tuple[int, int]:
+    """Write each column's features. Return their number, and what the row still needs."""
+    steps, edges, _, single, _ = plan
     limit = address_of(packed) + len(packed)
     at = _next(address_of(packed))[2]
-    made = needs = 0
-    for f in range(len(steps)):
-        part, salt, count = steps[f, 0], U(steps[f, 1]), 1
-        if f >= single:
-            count, at, need = _bag(salt, part, at, limit, out[made:], values[made:])
+    needs = 0
+    for f in range(single):
+        part, salt, fields[f] = steps[f, 0], U(steps[f, 1]), steps[f, 2]
+        kind, value, at = _next(at)
+        if part == ID:
+            out[f], need = _id(salt, part, kind, value, at, limit)
+        elif part == BIN and kind == INTEGER:
+            out[f], need = keys.bin_key(salt, np.float64(value), edges[f]), 0
         else:
-            kind, value, at = _next(at)
-            if part == ID:
-                out[made], need = _id(salt, part, kind, value, at, limit)
-            else:
-                number, need = _number(steps[f, 3], kind, value, at)
-                out[made] = (
-                    keys.bin_key(salt, number, edges[f]) if part == BIN else keys.time_key(salt, part, number)
-                )
-            at += value * (kind == TEXT)
-        needs |= need
+            number, need = _number(steps[f, 3], kind, value, at)
+            out[f] = (
+                keys.bin_key(salt, number, edges[f]) if part == BIN else keys.time_key(salt, part, number)
+            )
+        needs, at = needs | need, at + value * (kind == TEXT)
         if needs & NEEDS_READING:  # the rest cannot be found
-            return NEEDS_READING, offsets, out[:0], values[:0], fields[:0]
+            return 0, NEEDS_READING
+    made = single
+    for f in range(single, len(steps)):
+        count, at, need = _bag(U(steps[f, 1]), steps[f, 0], at, limit, out[made:], values[made:])
+        if (needs := needs | need) & NEEDS_READING:
+            return 0, NEEDS_READING
         for i in range(made, made + count):
             fields[i] = steps[f, 2]
         made += count
-    offsets[1] = made
+    return made, needs
+
+
+@kernel
+def encode_packed(plan: Any, packed: bytes, normalised: bool) -> tuple[Any, ...]:
+    """What the row still needs, and its offsets, keys, values and fields."""
+    room = np.zeros(2, np.int64), np.empty(0, np.uint64), np.empty(0, np.float32), np.empty(0, np.uint16)
+    return encode_within(plan, packed, normalised, room)
+
+
+@kernel
+def encode_within(plan: Any, packed: bytes, normalised: bool, room: Any) -> tuple[Any, ...]:
+    """`encode_packed`, into the four arrays of `room` if they are long enough."""
+    steps, _, cross_table, single, columns = plan
+    offsets, out, values, fields = room
+    bagged = len(steps) > single
+    most = len(packed) + 1 if bagged else single  # every feature takes a byte or more
+    if most > len(out):
+        out, values, fields = np.empty(most, np.uint64), np.empty(most, np.float32), np.empty(most, np.uint16)
+    out, values, fields = out[:most], values[: most * bagged], fields[:most]
+    for i in range(single * bagged):
+        values[i] = 1.0
+    offsets[1], needs = _walk(plan, packed, out, values, fields)
+    if needs & NEEDS_READING:
+        return needs, offsets, out[:0], values[:0], fields[:0]
     if bagged:
         tidy(offsets, out, values, fields)
         out, values, fields = out[: offsets[1]], values[: offsets[1]], fields[: offsets[1]]

@@ -65,7 +65,7 @@ class Coordinates:
     def _sweep(
         self, rows: Rows, slots: np.ndarray, learn: bool, uncertainties: np.ndarray, pairs: Any
     ) -> np.ndarray:
-        margins, work = np.empty(rows.size), _work_area(rows.longest())
+        margins, work = np.empty(rows.size), work_area(rows.longest())
         targets = (
             (rows.labels, rows.weights, self._ticks(rows)) if learn else (NO_FLOATS, NO_FLOATS, NO_DOUBLES)
         )
@@ -86,7 +86,7 @@ class Coordinates:
     def read(self, slots: np.ndarray = NO_SLOTS) -> np.ndarray:
         """Two rows, weights and n: for the intercept, and then for each slot."""
         out = np.empty((2, len(slots) + 1))
-        loop.read(self.how, self.state, slots, _work_area(255), out)
+        loop.read(self.how, self.state, slots, work_area(255), out)
         return out
 
     def read_all(self, features: int) -> Iterator[np.ndarray]:
@@ -112,7 +112,7 @@ class Coordinates:
         self.state = loop.State(*(arrays[name] for name in loop.State._fields))
 
 
-def _work_area(longest: int) -> np.ndarray:
+def work_area(longest: int) -> np.ndarray:
     """Its rows start on cache lines, where vector loads are quickest."""
     width = (longest + loop.LANES) & -loop.LANES
     memory = np.zeros(loop.WORK * width + 8)

@@ -47,7 +47,7 @@ class ByRow:
     def predict(self, row: Row) -> float:
         if self._score is None:
             self._score = self._calls.scorer(self._model.learner)
-        if (probability := self._score(row)) >= 0:
+        if (probability := self._score(row)) >= 0.0:
             return probability
         return float(probabilities(self._model.learner.margins(self._calls.rows(one.as_dict(row))))[0])
 
@@ -58,7 +58,7 @@ class ByRow:
             outcome = self._labels[label]
         except (KeyError, TypeError):
             outcome = self._read_label(label)
-        if weight is None and self._weight not in row:
+        if weight is None and (self._weight is None or self._weight not in row):
             weight = 1.0
         else:
             weight = _checked(row[str(self._weight)] if weight is None else weight)
@@ -66,7 +66,7 @@ class ByRow:
             self._take_in(row)
         if self._learn is None:
             self._learn = self._calls.trainer(self._model.learner, self._model.contents.metrics)
-        if (probability := self._learn(row, outcome, weight)) < 0:
+        if (probability := self._learn(row, outcome, weight)) < 0.0:
             probability = self._learn_generally(row, outcome, weight)
         self._until_sampled -= 1
         if self._until_sampled < 0:

@@ -1,7 +1,7 @@
 """One row at a time. For an online learner, a dict is encoded, scored and learned in a single kernel call."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,46 +13,76 @@ from clickwise.evaluation.metrics import Metrics, record
 from clickwise.features.encoder import Encoder
 from clickwise.features.keys import NEEDS_NORMALISING, NEEDS_READING
 from clickwise.features.rows import Rows
-from clickwise.features.single import Packer, encode_packed
-from clickwise.jit import direct, inline, kernel
+from clickwise.features.single import UNPACKED, Packer, encode_packed, encode_within
+from clickwise.jit import brief_kernel, direct, inline, kernel
 from clickwise.learners import loop, pairs
 from clickwise.learners.contract import Learner
+from clickwise.learners.coordinates import work_area
 from clickwise.learners.linear import Linear
 from clickwise.learners.serving import Serving
 from clickwise.learners.table import FILTERED, USED, find_slots, take_slots
+from clickwise.model.box import Box, borrowed
 from clickwise.model.pieces import adapted
 
 NO_ROOM = NEEDS_READING + 1
+USUAL = 120  # features in a row
+
+
+class Room(NamedTuple):
+    """Scratch space for a usual row, kept from call to call."""
+
+    row: tuple[np.ndarray, ...]
+    slots: np.ndarray
+    work: np.ndarray
+    margins: np.ndarray
+    given: np.ndarray
+
+
+def _room() -> Room:
+    row = (np.zeros(2, np.int64), *(np.empty(USUAL, kind) for kind in (np.uint64, np.float32, np.uint16)))
+    return Room(row, np.empty(USUAL, np.uint32), work_area(USUAL - 1), np.empty(1), np.empty(2, np.float32))
+
+
+@inline
+def _room_for(room: Room, features: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if features < USUAL:
+        return room.slots[:features], room.work, room.margins
+    return np.empty(features, np.uint32), np.zeros((loop.WORK, features + loop.LANES)), room.margins
 
 
 @kernel
-def _score(model: Any, packed: bytes, normalised: bool) -> float:
+def _boxed(value: Any) -> Box:
+    return Box(borrowed(value))
+
+
+@brief_kernel
+def _score(model: Box, packed: bytes, normalised: bool, label: float, weight: float) -> float:
     """The probability, or minus what the row needs."""
-    plan, how, state, vectors, index = model
-    needs, offsets, keys, values, fields = encode_packed(plan, packed, normalised)
+    plan, room, how, state, vectors, index = model.value
+    needs, offsets, keys, values, fields = encode_within(plan, packed, normalised, room.row)
     if needs:
         return -needs
-    slots = np.empty(len(keys), np.uint32)
+    slots, work, margins = _room_for(room, len(keys))
     find_slots(index, keys, slots)
     none = values[:0]
-    return _sweep(how, state, (offsets, slots, values, none), none, none, vectors, fields)
+    return _sweep(how, state, (offsets, slots, values, none), none, none, vectors, fields, work, margins)
 
 
-@kernel
-def _learn(model: Any, packed: bytes, normalised: bool, label: float, weight: float) -> float:
-    plan, how, state, vectors, table, gate, sums, histogram = model
-    needs, offsets, keys, values, fields = encode_packed(plan, packed, normalised)
+@brief_kernel
+def _learn(model: Box, packed: bytes, normalised: bool, label: float, weight: float) -> float:
+    plan, room, how, state, vectors, table, gate, sums, histogram = model.value
+    needs, offsets, keys, values, fields = encode_within(plan, packed, normalised, room.row)
     if needs:
         return -needs
     if table[2][USED] + len(keys) > len(table[1]) or table[2][FILTERED] + len(keys) >= gate.room:
         return -NO_ROOM
     if _cramped(vectors, len(keys)):
         return -NO_ROOM
-    slots, given = np.empty(len(keys), np.uint32), np.empty(2, np.float32)
+    (slots, work, margins), given = _room_for(room, len(keys)), room.given
     given[0], given[1] = label, weight
     take_slots(table, gate, (offsets, keys, given[1:]), slots, np.int64(0))
     probability = _sweep(
-        how, state, (offsets, slots, values, values[:0]), given[:1], given[1:], vectors, fields
+        how, state, (offsets, slots, values, values[:0]), given[:1], given[1:], vectors, fields, work, margins
     )
     record(sums, histogram, probability, np.float64(given[0]), np.float64(given[1]))
     return probability
@@ -63,7 +93,7 @@ def _cramped(vectors: Any, features: int) -> bool:
     return False if vectors is None else vectors.used[0] + features > len(vectors.pool)
 
 
-@kernel
+@inline
 def _sweep(
     how: Any,
     state: loop.State,
@@ -72,8 +102,9 @@ def _sweep(
     weights: np.ndarray,
     vectors: Any,
     fields: np.ndarray,
+    work: np.ndarray,
+    margins: np.ndarray,
 ) -> float:
-    work, margins = np.zeros((loop.WORK, (len(row[1]) + loop.LANES) & -loop.LANES)), np.empty(1)
     targets, out = (labels, weights, margins[:0]), (margins, margins[:0])
     if vectors is None:
         loop.sweep(how, state, row, targets, work, out, None)
@@ -115,16 +146,27 @@ class OneRow:
                 return Rows(*arrays)._replace(columns=len(self.encoder.schema.columns))
         return self.encoder.encode(batch_of([row], self.encoder))
 
-    def fused(self, function: Any, model: tuple[Any, ...], *example: float) -> Callable[..., float]:
+    def fused(self, function: Any, model: tuple[Any, ...]) -> Callable[..., float]:
         """`function` on a row, as a call whose result is negative if the row must go the general way."""
-        model = (self.packer.plan, *model)
-        call = direct(function, model, b"", False, *example)
-        values_of, pack, base = self.values, self.packer.pack, self.encoder.schema.roles.base
+        packer = self.packer
+        box = _boxed(owned := (packer.plan, _room(), *model))
+        box.owned = owned
+        call = direct(function, box, b"", False, 0.0, 0.0)
+        encode, pick, base = packer.encode, None, self.encoder.schema.roles.base
 
-        def run(row: Mapping[str, Any], *given: float) -> float:
-            values = values_of(row)
-            result = -NEEDS_READING if base in row else call(model, pack(values, False), False, *given)
-            return call(model, pack(values, True), True, *given) if result == -NEEDS_NORMALISING else result
+        def run(row: Mapping[str, Any], label: float = 0.0, weight: float = 0.0) -> float:
+            nonlocal pick
+            if base is not None and base in row:
+                return -NEEDS_READING
+            try:
+                if type(row) is not dict:
+                    raise KeyError
+                packed = encode((pick or (pick := packer.picker(row)))(row))
+            except (KeyError, *UNPACKED):
+                packed = packer.pack(self.values(row), False)
+            if (result := call(box, packed, False, label, weight)) >= 0.0 or result != -NEEDS_NORMALISING:
+                return result
+            return call(box, packer.pack(self.values(row), True), True, label, weight)
 
         return run
 
@@ -158,7 +200,7 @@ def trainer(one: OneRow, learner: Learner, metrics: Metrics) -> Callable[..., fl
         metrics.sums,
         metrics.histogram,
     )
-    return one.fused(_learn, model, 0.0, 0.0)
+    return one.fused(_learn, model)
 
 
 def _never(*_: Any) -> float:
