@@ -44,9 +44,8 @@ def encode(batch: Batch, columns: Sequence[tuple[int, Column]]) -> Rows | None:
             (field, salt, offsets.ctypes.data, values_of(values, np.float32).ctypes.data, *where)
         )
         total += int(offsets[-1] - offsets[0])
-    rows = Rows(
-        np.zeros(len(batch) + 1, np.int64), *(allocate(total, kind) for kind in (U, np.float32, np.uint16))
-    )
+    keys, entries, fields = (allocate(total, kind) for kind in (U, np.float32, np.uint16))
+    rows = Rows(np.zeros(len(batch) + 1, np.int64), keys, entries, fields)
     return tidied(rows) if _fill(np.array(described, np.int64).reshape(-1, LIMIT + 1), *rows[:4]) else None
 
 
