@@ -25,6 +25,10 @@ def test_the_three_verdicts():
     assert open_test.verdict == "keep going" and f"{open_test.more_impressions:,}" in open_test.message
 
 
+def test_no_clicks_give_no_estimate_of_the_length():
+    assert judged([0, 0], 1000).message == "Keep going. No arm leads."
+
+
 def test_a_likely_large_gain_is_not_too_close_to_matter():
     assert judged([1000, 1085], 10**5).verdict == "keep going"
 

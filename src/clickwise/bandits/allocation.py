@@ -234,6 +234,8 @@ def _joined(by_cells: dict[tuple[str, ...], Any]) -> dict[str, Any]:
 def _judged(test: str | None, names: list[str], beliefs: list[Belief], margin: float, floor: float) -> Test:
     alpha, beta, chances = np.array([(b.alpha, b.beta, b.chance_best) for b in beliefs]).T
     kind, leader, shares, more = judge(alpha, beta, chances, margin, floor)
+    if not any(belief.successes for belief in beliefs):  # the length would be the prior's guess alone
+        more = None
     name, chance = f'"{names[leader]}"', f"{min(chances[leader], 0.999):.1%}"
     if len(names) == 1:
         message = f"Run this one: {name} is the only arm."
