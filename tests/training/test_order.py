@@ -168,3 +168,13 @@ def test_avazu_in_any_order(shared_data, caplog):
         model = cw.train(grouped, label="click")
         assert loss(model, late) < expected + 0.003
         assert model.predict(late).mean() == pytest.approx(late.click.mean(), abs=0.03)
+
+
+def test_sparse_text_sorted_by_label(shared_data, tmp_path):
+    lines = (shared_data / "a9a").read_text().splitlines()
+    (tmp_path / "sorted.svm").write_text("\n".join(sorted(lines, key=lambda line: line[0])))
+    found, expected = (
+        cw.train(path, **FIXED).evaluate(shared_data / "a9a.t")
+        for path in (tmp_path / "sorted.svm", shared_data / "a9a")
+    )
+    assert found.log_loss < expected.log_loss + 0.002

@@ -104,3 +104,17 @@ def test_folder_names_and_a_late_column_are_features(tmp_path, caplog):
     assert set(model.schema.column_names) == {"site", "ad", "late", "hour"}
     assert model.contents.notes["history"][0]["inputs"] == ["hour=2/0.parquet", "hour=10/0.parquet"]
     assert not caplog.text
+
+
+def test_a_resumed_model_is_tested_on_its_one_new_day():
+    model, today = train(ROWS), log(days=1, first=4)
+    resumed = cw.train(today, resume=model, test_last="1d")
+    assert resumed.contents.notes["history"][-1]["test"]["log_loss"] == model.evaluate(today).log_loss
+    assert same(resumed, cw.train(today, resume=model))
+
+
+@pytest.mark.parametrize("order", ["keep", "shuffle"])
+def test_partitions_may_differ_on_how_negatives_are_written(order, tmp_path):
+    ROWS[:3000].to_csv(tmp_path / "a.csv", index=False)
+    ROWS[3000:].replace({"click": {0: -1}}).rename(columns=str.upper).to_csv(tmp_path / "b.csv", index=False)
+    assert same(cw.train(tmp_path, label="click", order=order), cw.train(ROWS, label="click", order=order))

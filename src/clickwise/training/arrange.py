@@ -1,5 +1,6 @@
 """A source's rows in another order, which depends on the seed and on the rows alone."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -9,11 +10,10 @@ from clickwise.data.batch import Batch, Place
 from clickwise.data.source import Progress, Source
 from clickwise.features.keys import U, mix
 from clickwise.features.schema import Roles
-from clickwise.features.targets import targets
-from clickwise.model.history import good_rows
 from clickwise.training.order import Verdict
 from clickwise.training.slices import sliced
 from clickwise.training.spool import KEY, portable, sorted_source
+from clickwise.training.window import joinable
 
 See = Callable[[Batch, np.ndarray], None]
 _TIE = 28  # bits of a key that order the rows of one second
@@ -25,8 +25,7 @@ def labelled(
 ) -> Iterator[tuple[Batch, np.ndarray]]:
     """Each batch without the rows whose outcomes are bad, and its labels."""
 
-    def work(batch: Batch) -> tuple[Batch, np.ndarray]:
-        return good_rows(batch, targets(batch, roles.untimed(), outcomes=True)["labels"])
+    work = functools.partial(joinable, roles=roles)
 
     return (found for found in source.stream(work, columns, **how) if len(found[0]))  # type: ignore[arg-type]
 
@@ -52,10 +51,7 @@ def arranged(
             if see is not None:
                 see(batch, labels)
             places[batch.part], rows = batch.locate(0)._replace(text=None), rows + len(batch)
-            moved = portable(batch)
-            if roles.label and roles.positive is None:  # one file's negatives may be 0, and another's -1
-                moved.columns[roles.label] = from_numpy(labels.astype(np.int64))
-            yield moved
+            yield portable(batch)
 
     batches = sliced(read(), roles, seed) if cut else read()
     return sorted_source(source, _keyed(batches, verdict, seed), places), rows

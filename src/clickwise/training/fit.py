@@ -93,15 +93,18 @@ def fit(
     survey, chosen = functools.partial(survey, layout=layout), selected(source, layout, period, schema)
     source = maturity.closed(chosen, source, layout, schema, notes, routine.again)
     older, newest = _split(source, routine.test_last, layout, schema)
-    feed = Feed(older, survey, routine.order, settings.seed, progress)
+    feed = Feed(older or source, survey, routine.order, settings.seed, progress)
     recorder = history.Recorder(notes, feed.schema, feed.clock, routine.again)
     feed.see = recorder.see
     feed.settle(ahead=watch is not None)  # what a watch has seen cannot be taken back
+    test = None
     while True:
         model = _start(feed, layout, settings) if earlier is None else _go_on(earlier, feed, layout, settings)
         calibration.apply(model.contents, source)
         if layout.policy:  # the column to calibrate by is consumed too
             model.contents.schema = layout.policy.at_home(model.schema).recorded(model.schema)
+        if older is None:
+            test = model.evaluate(newest, sampled_at=settings.sampled_at, progress=progress)
         if watch is not None:
             watch.start(feed.source, model.schema)
         metrics, before = None if earlier is None else Metrics(), model.metrics.rows
@@ -109,8 +112,7 @@ def fit(
         if not feed.misled():
             break
         earlier = routine.earlier()
-    test = None
-    if newest is not None:
+    if older is not None and newest is not None:
         test = model.evaluate(newest, sampled_at=settings.sampled_at, progress=progress)
         feed.follow(newest)
         collections.deque(
@@ -143,8 +145,8 @@ def selected(source: Source, layout: Layout, period: Period, earlier: Schema | N
 
 def _split(
     source: Source, test_last: Any, layout: Layout, earlier: Schema | None
-) -> tuple[Source, Source | None]:
-    """The rows before the test, and the test."""
+) -> tuple[Source | None, Source | None]:
+    """The rows before the test, and the test. An earlier model can be tested with no rows before."""
     if test_last is None:
         return source, None
     clock = find_clock(source, layout.time, earlier)
@@ -152,6 +154,8 @@ def _split(
     older, newest = Between(source, clock, until=start, undated=True), Between(source, clock, since=start)
     newest.quiet = True
     if not any(older.stream(len, [clock.name], peek=True)):
+        if earlier is not None:
+            return None, newest
         raise InputError(
             f"--test-last {test_last} leaves nothing to train on: {source.name} has no rows before {written(start)}"
         )

@@ -4,19 +4,21 @@ It is defined by rows alone, so neither the format nor the size of a batch chang
 """
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from clickwise.data.arrays import values_of
+from clickwise.data.arrays import from_numpy, values_of
 from clickwise.data.batch import Batch
 from clickwise.data.join import join
 from clickwise.data.source import Source
 from clickwise.errors import InputError
 from clickwise.features.schema import Roles
 from clickwise.features.targets import targets
+from clickwise.model.history import good_rows
 
 ROWS, CELLS = 100_000, 4_000_000  # it ends at either of these, once it has enough of the rarer class
 RARE = 500
@@ -45,19 +47,20 @@ def read_window(source: Source, roles: Roles, columns: Sequence[str] | None) -> 
     return Window(batch, positive, all(whole for _, whole in found))
 
 
+def joinable(batch: Batch, roles: Roles) -> tuple[Batch, np.ndarray]:
+    """The rows whose outcomes are good, and their labels. They may join another file's, whose negatives are -1."""
+    batch, labels = good_rows(batch, targets(batch, roles.untimed(), outcomes=True)["labels"])
+    if roles.label and roles.positive is None:
+        batch.columns[roles.label] = from_numpy(labels.astype(np.int64))
+    return batch, labels
+
+
 def _head(
     source: Source, roles: Roles, columns: Sequence[str] | None, parts: list[int], share: float
 ) -> tuple[list[Batch], bool]:
     """One stretch's share of the window, and whether that is all of the stretch."""
 
-    def work(batch: Batch) -> tuple[Batch, np.ndarray]:
-        labels = targets(batch, roles.untimed(), outcomes=True)["labels"]
-        if batch.bad is None:
-            return batch, labels
-        good = np.flatnonzero(~batch.bad)
-        batch = batch.take(good)
-        batch.bad = None
-        return batch, labels[good]
+    work = functools.partial(joinable, roles=roles)
 
     batches: list[Batch] = []
     totals = np.zeros((4, 1))
