@@ -4,6 +4,7 @@ python benchmarks/em_accuracy.py [--data FOLDER]
 """
 
 import argparse
+import itertools
 import logging
 import os
 from pathlib import Path
@@ -21,8 +22,8 @@ SHAPES = ("exponential", "piecewise")
 
 def simulated_delays(rows):
     lines = []
-    for seed in range(3):
-        columns, (rates, means) = delayed_log(rows, seed)
+    for ids, seed in itertools.product((3, 6), range(3)):
+        columns, (rates, means) = delayed_log(rows, seed, ids)
         log = pd.DataFrame(columns)
         fit = em.delay(log, time="clicked_at", converted_at="converted_at", cutoff=CUTOFF)
         predicted = fit.model.predict(log)
@@ -39,6 +40,7 @@ def simulated_delays(rows):
         errors = [predicted.mean() / rates.mean() - 1, *worst]
         lines.append(
             [
+                ids,
                 seed,
                 f"{1 - fit.observed_rate / rates.mean():.1%}",
                 fit.fit.shape,
@@ -46,6 +48,7 @@ def simulated_delays(rows):
             ]
         )
     headings = [
+        "Ids",
         "Seed",
         "Pending",
         "Shape chosen",

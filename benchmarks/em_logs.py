@@ -5,6 +5,14 @@ from scipy.special import expit
 
 DAY = 86_400
 CUTOFF = 1_704_931_200  # 2024-01-11
+# An id's values, and the spread of their effects on the log odds and on the log of the delay.
+EFFECTS = [
+    ("device", 4, 0.4, 0.3),
+    ("country", 20, 0.3, 0.0),
+    ("campaign", 60, 0.4, 0.35),
+    ("site", 200, 0.2, 0.1),
+    ("browser", 10, 0.0, 0.2),
+]
 
 
 def _views(rng, rows):
@@ -44,19 +52,14 @@ def ranked_log(rows):
     return columns, curve
 
 
-def delayed_log(rows, seed=0):
-    """Ten days of clicks, with about 40% of conversions pending. The truth is each rate and mean delay."""
+def delayed_log(rows, seed=0, ids=6):
+    """Ten days of clicks, with a price and `ids` ids; about 40% of conversions are pending.
+
+    The truth is each click's rate and mean delay.
+    """
     rng, columns = np.random.default_rng(seed), {}
     logit, log_delay = np.full(rows, -2.3), np.zeros(rows)
-    # A column's values, and the spread of its effects on the rate and on the delay.
-    for name, values, on_rate, on_delay in [
-        ("device", 4, 0.4, 0.3),
-        ("country", 20, 0.3, 0.0),
-        ("campaign", 60, 0.4, 0.35),
-        ("site", 200, 0.2, 0.1),
-        ("browser", 10, 0.0, 0.2),
-        ("user", rows // 10, 0.0, 0.0),
-    ]:
+    for name, values, on_rate, on_delay in [*EFFECTS, ("user", rows // 10, 0.0, 0.0)][:ids]:
         codes = columns[f"{name}_id"] = _skewed(rng, values, rows)
         logit += rng.normal(0, on_rate, values)[codes]
         log_delay += rng.normal(0, on_delay, values)[codes]
