@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import harness
@@ -60,18 +61,27 @@ def slice_cost(rows: int, repeats: int) -> None:
             {k: lambda k=k, size=size: run(k, size) for k in ("unsliced", "sliced")}, repeats
         )
         plain, full = found.values()
-        assert plain.result == full.result
+        assert plain.result["losses"] == full.result["losses"]
         times = [
             f"{plain.seconds:.2f} s",
             f"{full.seconds:.2f} s",
             f"{full.seconds / plain.seconds - 1:+.0%}",
         ]
+        times.append(f"{full.result['processor'] / plain.result['processor'] - 1:+.0%}")
         memory = [
             f"{plain.peak_bytes / 1e6:,.0f} MB",
             f"{(full.peak_bytes - plain.peak_bytes) / 1e6:+,.0f} MB",
         ]
         lines.append([f"{size:,}", *times, *memory])
-    headings = ["Rows", "Totals only", "With slices", "Added time", "Peak memory", "Added memory"]
+    headings = [
+        "Rows",
+        "Totals only",
+        "With slices",
+        "Added time",
+        "Added processor time",
+        "Peak memory",
+        "Added memory",
+    ]
     harness.table("8 variants and 5 slicings from CSV, whole process", headings, lines)
 
 
@@ -167,8 +177,8 @@ def exact_cost(rows: int) -> None:
     seconds = harness.per_call(loops, 1, repeats=2)
     values = (found["peer"], (found["own"].auc, found["own"].log_loss))
     lines = [
-        [name, f"{time:.2f} s", f"{seconds['scikit-learn'] / time:.1f}x", f"{auc:.12f}", f"{loss:.12f}"]
-        for (name, time), (auc, loss) in zip(seconds.items(), values, strict=True)
+        [name, f"{took:.2f} s", f"{seconds['scikit-learn'] / took:.1f}x", f"{auc:.12f}", f"{loss:.12f}"]
+        for (name, took), (auc, loss) in zip(seconds.items(), values, strict=True)
     ]
     harness.table(f"Exact metrics of {rows:,} scores", ["", "Time", "Speed", "AUC", "Log loss"], lines)
 
@@ -185,7 +195,8 @@ def main() -> None:
         return picture(given.picture)
     if given.child:
         kind, file = given.child
-        print(json.dumps({"sliced": sliced, "unsliced": unsliced}[kind](file)))
+        losses = {"sliced": sliced, "unsliced": unsliced}[kind](file)
+        print(json.dumps({"losses": losses, "processor": time.process_time()}))
         return
     if given.only in (None, "slices"):
         slice_cost(given.rows, given.repeats)
