@@ -63,6 +63,19 @@ def test_acceleration_reaches_the_same_point_with_fewer_steps():
     assert quick.trace == sorted(quick.trace)
 
 
+def test_patience_outlasts_a_lull():
+    class Scripted:
+        heights = (0, 1, 1.001, 2, 2.001, 2.003, 2.004, 9)
+
+        def expect(self, step):
+            return self.heights[step], None
+
+        def maximize(self, expected, step):
+            return step + 1
+
+    assert [em.run(Scripted(), start=0, tolerance=0.01, patience=n).parameters for n in (1, 3)] == [2, 6]
+
+
 def test_says_when_it_ran_out_of_iterations():
     result = em.run(Linkage(), start=0.01, max_iterations=2)
     assert (result.verdict, result.converged, result.iterations) == ("iteration limit", False, 2)

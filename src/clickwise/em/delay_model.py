@@ -113,7 +113,8 @@ def fit_delay(
     state = state._replace(coefficients=coefficients)
     if sample is not clicks:  # values too rare for the sample may repeat in the whole
         state = whole.settle(state, rounds=1, max_iterations=5)
-    problem, solved = whole.climb(state, 1e-7, max_iterations)
+    # Quasi-Newton gains are uneven, so one small gain proves little.
+    problem, solved = whole.climb(state, 1e-7, max_iterations, patience=3)
     solved.announce()
     best = solved.parameters
     return DelayFit(
@@ -144,10 +145,16 @@ class _Fitter:
         penalties[0] = _LOOSE, 0.0  # the speed's intercept depends on the unit of time
         return Delayed(self.clicks, knots, self.window, penalties)
 
-    def climb(self, state: _State, per_row: float, max_iterations: int) -> tuple[Delayed, Run]:
+    def climb(
+        self, state: _State, per_row: float, max_iterations: int, patience: int = 1
+    ) -> tuple[Delayed, Run]:
         problem, tolerance = self.problem(state.knots, state.l2), per_row * self.clicks.design.rows
         return problem, run(
-            problem, start=state.coefficients, tolerance=tolerance, max_iterations=max_iterations
+            problem,
+            start=state.coefficients,
+            tolerance=tolerance,
+            patience=patience,
+            max_iterations=max_iterations,
         )
 
     def settle(self, state: _State, rounds: int, max_iterations: int = 25) -> _State:

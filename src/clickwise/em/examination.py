@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickwise.jit import kernel
+from clickwise.jit import inline, kernel
 
 _LENT_CLICKS = 0.25  # at each position, from a made-up item that follows the plain click rates
 
@@ -120,6 +120,17 @@ def _tally(
     return offsets, where[:count], hits[:count], seen[:count]
 
 
+@inline
+def _totals(cells: tuple[np.ndarray, ...], curve: np.ndarray, start: int, stop: int) -> tuple[float, float]:
+    """An item's clicks, and its views weighted by the curve."""
+    positions, clicks, views = cells
+    hits = looks = 0.0
+    for cell in range(start, stop):
+        hits += clicks[cell]
+        looks += views[cell] * curve[positions[cell]]
+    return hits, looks
+
+
 @kernel
 def _expect(
     offsets: np.ndarray,
@@ -131,10 +142,7 @@ def _expect(
 ) -> float:
     total = 0.0
     for item in range(len(offsets) - 1):
-        hits = looks = 0.0
-        for cell in range(offsets[item], offsets[item + 1]):
-            hits += clicks[cell]
-            looks += views[cell] * curve[positions[cell]]
+        hits, looks = _totals((positions, clicks, views), curve, offsets[item], offsets[item + 1])
         for cell in range(offsets[item], offsets[item + 1]):
             appeal[positions[cell]] += views[cell] * hits / looks
         total -= hits * np.log(looks)
@@ -148,10 +156,7 @@ def _information(
     """The sum of the items' multinomial covariances."""
     information = np.zeros((len(curve), len(curve)))
     for item in range(len(offsets) - 1):
-        hits = looks = 0.0
-        for cell in range(offsets[item], offsets[item + 1]):
-            hits += clicks[cell]
-            looks += views[cell] * curve[positions[cell]]
+        hits, looks = _totals((positions, clicks, views), curve, offsets[item], offsets[item + 1])
         for cell in range(offsets[item], offsets[item + 1]):
             j = positions[cell]
             due = hits * views[cell] * curve[j] / looks

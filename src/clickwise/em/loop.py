@@ -79,6 +79,7 @@ def run(
     restarts: int = 10,
     seed: int = 0,
     tolerance: float = 1e-9,
+    patience: int = 1,
     max_iterations: int = 1000,
     accelerate: bool = False,
     watch: Callable[[Step], None] | None = None,
@@ -86,8 +87,8 @@ def run(
     """Run EM from `start`, or else from `restarts` seeded starts, and return the best run.
 
     A run has converged when the gain still to come, judged by how fast the gains shrink, is under
-    `tolerance`. With `accelerate`, the parameters must be one float array whose every value is valid
-    (logs and logits, not probabilities). `watch` is shown each step that is taken.
+    `tolerance`, for `patience` iterations in a row. With `accelerate`, the parameters must be one float array
+    whose every value is valid (logs and logits, not probabilities). `watch` is shown each step that is taken.
     """
     if restarts < 1 or max_iterations < 1 or not tolerance >= 0:
         raise InputError("restarts and max_iterations must be at least 1, and tolerance at least 0")
@@ -97,7 +98,7 @@ def run(
         first = _step(problem, problem.start(rng) if start is None else start)
         if math.isfinite(first.log_likelihood):
             advance = _Squarem(problem) if accelerate else lambda step: _advance(problem, step)
-            runs.append(_iterate(first, advance, tolerance, max_iterations, watch))
+            runs.append(_iterate(first, advance, tolerance, patience, max_iterations, watch))
     if not runs:
         raise InputError("the log-likelihood is not finite at any start; begin where the data are possible")
     # A run that broke down, as when a component shrinks onto one point, must not win by its height.
@@ -117,10 +118,11 @@ def _iterate(
     step: Step,
     advance: Callable[[Step], Step],
     tolerance: float,
+    patience: int,
     max_iterations: int,
     watch: Callable[[Step], None] | None,
 ) -> Run:
-    trace, last_gain = [step.log_likelihood], 0.0
+    trace, last_gain, calm = [step.log_likelihood], 0.0, 0
     verdict: Verdict = "iteration limit"
     if watch:
         watch(step)
@@ -135,7 +137,9 @@ def _iterate(
         if watch:
             watch(step)
         # Gains that shrink by a ratio r add up to gain / (1 - r). Growing ones are leaving a saddle.
-        if gain <= 1e-15 * size or (gain < last_gain and gain / (1.0 - gain / last_gain) <= tolerance):
+        to_come = gain / (1.0 - gain / last_gain) if gain < last_gain else gain if calm else math.inf
+        calm = calm + 1 if to_come <= tolerance else 0
+        if gain <= 1e-15 * size or calm >= max(patience, 1):
             verdict = "converged"
             break
         last_gain = gain

@@ -43,6 +43,8 @@ class Closed(Between):
             raise InputError(
                 f"no {new}click's window has closed: {self.name} has no rows. The log is taken to be complete up "
                 f"to {conversions.moment(cutoff)}; if it is so for longer, give --cutoff"
+                + ", or else a shorter --window"
+                * (not new)
             )
 
 

@@ -224,7 +224,7 @@ def table_sections(fit: Any) -> list[Section]:
 
 def trace_chart(run: Run, of: str = "the fit") -> Chart:
     series = [Series("Gain", range(len(run.trace)), np.array(run.trace) - run.trace[0], style="marked")]
-    note = f"Log-likelihood, from {run.trace[0]:,.2f}. Verdict: {run.verdict}."
+    note = f"Log-likelihood less any penalty, from {run.trace[0]:,.2f}. Verdict: {run.verdict}."
     return lines(f"Progress of {of}", series, Axis("Iteration", "d"), "Gain in log-likelihood", note)
 
 

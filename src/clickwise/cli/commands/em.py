@@ -22,10 +22,8 @@ command = typer.Typer(
 
 Text = str | None
 Components = Annotated[Text, option("K|auto", "How many; auto chooses by BIC.")]
-Items = Annotated[Text, option("COLS", "Add up the rows of each item, named by these columns.")]
 Keep = Annotated[str, typer.Option(metavar="COLS", help="Columns to carry into the output.")]
 Iterations = Annotated[int, typer.Option(min=1, help="Give up after so many steps.")]
-Restarts = Annotated[int, typer.Option(min=1, help="Starting points to try.")]
 MOST_SHOWN = 30
 
 
@@ -38,11 +36,21 @@ def outcomes(
     """Declares the options; see `options.shares`."""
 
 
+def mixtures(
+    item: Annotated[Text, option("COLS", "Add up the rows of each item, named by these columns.")] = None,
+    restarts: Annotated[int, typer.Option(min=1, help="Starting points to try.")] = 10,
+    max_iterations: Iterations = 1000,
+    seed: Seed = 0,
+) -> None:
+    """Declares the options; see `options.shares`."""
+
+
 @command.command()
-@shares(outcome=outcomes, read=reading)
+@shares(outcome=outcomes, mixture=mixtures, read=reading)
 def coins(
     data: Data,
     outcome: dict[str, Any],
+    mixture: dict[str, Any],
     read: dict[str, Any],
     components: Components = None,
     weights: Annotated[
@@ -51,15 +59,11 @@ def coins(
     start: Annotated[Text, option("R,R", "Rates to start from, in place of restarts.")] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Take plain EM steps, and show each.")] = False,
     known: Annotated[Text, option("COL", "Names the coin of some or all rows.")] = None,
-    item: Items = None,
     output: Annotated[
         Path | None, option("FILE", "Write each row's membership.", None, "-o", "--output")
     ] = None,
     keep: Keep = "*",
     report: Report = None,
-    restarts: Restarts = 10,
-    max_iterations: Iterations = 1000,
-    seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Split rows of counts into groups that each have one rate (two, unless told)."""
@@ -74,36 +78,30 @@ def coins(
             start=_numbers("--start", start),
             trace=trace,
             known=known,
-            item=item,
             keep=keep if output else None,
-            restarts=restarts,
-            max_iterations=max_iterations,
-            seed=seed,
             progress=update,
             **outcome,
+            **mixture,
             **read,
         )
     _finish(fit, output, report, json)
 
 
 @command.command()
-@shares(outcome=outcomes, read=reading)
+@shares(outcome=outcomes, mixture=mixtures, read=reading)
 def priors(
     data: Data,
     outcome: dict[str, Any],
+    mixture: dict[str, Any],
     read: dict[str, Any],
     components: Components = None,
     by: Annotated[Text, option("COL", "Also fit a prior for each of these categories.")] = None,
-    item: Items = None,
     output: Annotated[
         Path | None,
         option("FILE", "Write each item's smoothed rate and 95% interval.", None, "-o", "--output"),
     ] = None,
     keep: Keep = "*",
     report: Report = None,
-    restarts: Restarts = 10,
-    max_iterations: Iterations = 1000,
-    seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Learn how items' rates are spread (one beta, unless told), and smooth each rate by it."""
@@ -115,13 +113,10 @@ def priors(
             data,
             components=_components(components or "1"),
             by=by,
-            item=item,
             keep=keep if output or report else None,
-            restarts=restarts,
-            max_iterations=max_iterations,
-            seed=seed,
             progress=update,
             **outcome,
+            **mixture,
             **read,
         )
     _finish(fit, output, report, json)

@@ -35,7 +35,11 @@ def command(
         output.print_table(*table)
     if "history" in loaded.contents.notes:
         output.print_table(*describe.runs(loaded))
-    output.print_table(*describe.metrics("Progressive validation, over all rows learned", loaded.metrics))
+    if delay := loaded.contents.notes.get("delay"):
+        shown = ("rows", "cutoff", "shape", "observed_rate", "eventual_rate")
+        output.print_table("Fitted by em delay", ["", ""], [(n.replace("_", " "), delay[n]) for n in shown])
+    if loaded.metrics.rows or not delay:
+        output.print_table(*describe.metrics("Progressive validation, over all rows learned", loaded.metrics))
     output.print_table(*describe.influential(loaded, top))
     print(
         f"{size.features:,} features, {size.nonzero:,} with a weight; {size.bytes / 1e6:,.1f} MB in memory."
