@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clickwise.data.source import Progress, Source
+from clickwise.features import placement
 from clickwise.features.encoder import Encoder
 from clickwise.features.rows import Rows, offsets_of
 from clickwise.features.schema import Schema
@@ -104,7 +105,8 @@ def score_models(
         for model, own in zip(models, encoders, strict=True):
             if own.schema not in encoded:
                 encoded[own.schema] = Piece(piece.batch, own.uncrossed(piece.batch, outcomes=True), own)
-            scores.append(probabilities(pieces.through(encoded[own.schema], model.learner.margins)))
+            predicted = probabilities(pieces.through(encoded[own.schema], model.learner.margins))
+            scores.append(placement.as_shown(predicted, piece.batch, own.schema.roles))
         rows = sampling.restored(piece.rows, sampled_at)
         return piece._replace(rows=rows, prepared=watch.prepare(piece.batch)), np.array(scores)
 
