@@ -16,6 +16,13 @@ vw = vowpalwabbit.Workspace(sys.argv[1])
 print(json.dumps({"log_loss": vw.get_sum_loss() / max(vw.get_weighted_examples(), 1)}))
 vw.finish()
 """
+# A child's peak memory starts from its parent's, so a small process in between does the measuring.
+_WATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[2:], stdout=int(sys.argv[1]), check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Timing(NamedTuple):
@@ -32,16 +39,16 @@ class Timing(NamedTuple):
 def process(*command: object, env: Mapping[str, str] | None = None) -> Timing:
     """Time a whole process, start-up included."""
     with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [str(part) for part in command], stdout=output, env={**os.environ, **(env or {})}
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", _WATCH, str(output.fileno()), *map(str, command)],
+            env={**os.environ, **(env or {})},
+            pass_fds=[output.fileno()],
+            stdout=subprocess.PIPE,
+            check=True,
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            raise subprocess.CalledProcessError(child.returncode, child.args)
+        seconds, kilobytes = done.stdout.split()
         output.seek(0)
-        return Timing(seconds, usage.ru_maxrss * 1024, output.read())
+        return Timing(float(seconds), int(kilobytes) * 1024, output.read())
 
 
 def clickwise(*arguments: object, env: Mapping[str, str] | None = None) -> Timing:

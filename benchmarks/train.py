@@ -12,7 +12,9 @@ def whole_processes(rows: int, repeats: int, folder: Path) -> None:
     model, vw_model = folder / "m.cw", folder / "m.vw"
 
     def train(suffix: str, *options: object, size: int = rows) -> harness.Timing:
-        return harness.clickwise("train", logs.path(size, suffix), "--label", "click", "-o", model, "--json", *options)
+        return harness.clickwise(
+            "train", logs.path(size, suffix), "--label", "click", "-o", model, "--json", *options
+        )
 
     for suffix in ("parquet", "csv"):  # compiles
         train(suffix, size=1000)
@@ -29,8 +31,13 @@ def whole_processes(rows: int, repeats: int, folder: Path) -> None:
         f"Train on {rows:,} rows ({plain['features']:,} features; allowed {400 + 48e-6 * plain['features']:.0f} MB)",
         ["", "seconds", "times VW's speed", "log loss", "peak MB"],
         [
-            [name, f"{t.seconds:.2f}", f"{found['VW'].seconds / t.seconds:.1f}", f"{t.result['log_loss']:.5f}"]
-            + [f"{t.peak_bytes / 1e6:.0f}"]
+            [
+                name,
+                f"{t.seconds:.2f}",
+                f"{found['VW'].seconds / t.seconds:.1f}",
+                f"{t.result['log_loss']:.5f}",
+                f"{t.peak_bytes / 1e6:.0f}",
+            ]
             for name, t in found.items()
         ],
     )
@@ -38,8 +45,13 @@ def whole_processes(rows: int, repeats: int, folder: Path) -> None:
         "Bloom admission",
         ["", "features", "table MB, filters included", "bytes a feature", "log loss"],
         [
-            [name, f"{r['features']:,}", f"{r['bytes'] / 1e6:.0f}", f"{r['bytes'] / r['features']:.1f}"]
-            + [f"{r['log_loss']:.5f} ({r['log_loss'] / plain['log_loss'] - 1:+.3%})"]
+            [
+                name,
+                f"{r['features']:,}",
+                f"{r['bytes'] / 1e6:.0f}",
+                f"{r['bytes'] / r['features']:.1f}",
+                f"{r['log_loss']:.5f} ({r['log_loss'] / plain['log_loss'] - 1:+.3%})",
+            ]
             for name, r in (("default", plain), ("bloom:1", bloom))
         ],
     )
@@ -101,9 +113,14 @@ def single_rows(count: int = 20_000) -> None:
 
 def start_up(folder: Path) -> None:
     small = ("train", logs.path(1000, "csv"), "--label", "click", "-o", folder / "small.cw")
-    runs = {"--help": lambda: harness.clickwise("--help"), "train on 1,000 rows": lambda: harness.clickwise(*small)}
+    runs = {
+        "--help": lambda: harness.clickwise("--help"),
+        "train on 1,000 rows": lambda: harness.clickwise(*small),
+    }
     found = harness.best(runs, 3)
-    found["the same, first run ever"] = harness.clickwise(*small, env={"CLICKWISE_CACHE": str(folder / "cache")})
+    found["the same, first run ever"] = harness.clickwise(
+        *small, env={"CLICKWISE_CACHE": str(folder / "cache")}
+    )
     harness.table("Start-up", ["", "seconds"], [[name, f"{t.seconds:.2f}"] for name, t in found.items()])
 
 

@@ -151,12 +151,15 @@ def _digest(path: Path) -> str:
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching `array[index]` into the cache. An index out of range does no harm."""
+    """Start fetching `array[index]` into the cache, or a byte at a raw address. Out of range it does no harm."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
-        int32 = ir.IntType(32)
+        byte, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
+        if isinstance(array, types.Array):
+            data = context.make_array(array)(context, builder, args[0]).data
+        else:
+            data = builder.inttoptr(args[0], byte)
+        address = builder.bitcast(builder.gep(data, [args[1]]), byte)
         kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
         fetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(fetch, [address, int32(0), int32(3), int32(1)])
@@ -183,6 +186,17 @@ def peek(_: Any, address: Any, kind: Any) -> Any:
         return builder.load(builder.inttoptr(args[0], pointer), align=1)
 
     return kind.dtype(types.int64, kind), generate
+
+
+@intrinsic
+def nth(_: Any, address: Any, index: Any, kind: Any) -> Any:
+    """`peek` into an array of `kind` at a raw address. Unlike sums of addresses, it lets a loop use vectors."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = context.get_value_type(signature.return_type).as_pointer()
+        return builder.load(builder.gep(builder.inttoptr(args[0], pointer), [args[1]]), align=1)
+
+    return kind.dtype(types.int64, types.int64, kind), generate
 
 
 @intrinsic(prefer_literal=True)

@@ -16,7 +16,7 @@ from clickwise.data.part import Part, Piece, Request
 from clickwise.errors import InputError
 
 _ROWS = 16_384
-_BYTES = 1 << 22
+_BYTES = 1 << 21
 _STRAY = (
     "a stray quote opens a cell that runs on into other rows; "
     "give --no-quotes if quotes are plain text here, or --quotes if the cell is meant"

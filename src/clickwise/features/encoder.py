@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from clickwise.data.arrays import allocate
 from clickwise.data.batch import Batch
 from clickwise.data.spelling import normalised
 from clickwise.data.values import texts
@@ -85,7 +86,7 @@ class Encoder:
 
     def scalar_keys(self, batch: Batch) -> np.ndarray:
         """Keys by row and by entry of `scalars`."""
-        keys = np.empty((len(batch), len(self.scalars)), np.uint64)
+        keys = allocate(len(batch) * len(self.scalars), np.uint64).reshape(len(batch), len(self.scalars))
         times = functools.cache(batch.times)
         inputs = [
             times(column.name, column.style) if column.kind == "time" else _cells(batch, column)

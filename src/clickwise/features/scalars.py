@@ -11,7 +11,7 @@ from clickwise.data.spelling import normalised
 from clickwise.data.values import distinct, texts
 from clickwise.features import keys
 from clickwise.features.keys import BIN, EDGES, NAME, NEEDS_READING, U
-from clickwise.jit import address_of, inline, lean_kernel, peek, subroutine
+from clickwise.jit import address_of, inline, lean_kernel, nth, peek, prefetch, subroutine
 
 # A column is described to the kernel by a row of integers: its type, and addresses within its buffers.
 TYPE, DATA, ENDS, LIMIT, VALID, FIRST_BIT, CODES, WORDS, MEMO = range(9)
@@ -142,10 +142,10 @@ def _fill(column: np.ndarray, codes: int, how: Recipes, f: int, rows: range, wor
         needs = _read_texts(column, codes, salt, part, rows, work)
     elif kind == INTEGER and part <= NAME:
         for i in range(len(rows)):
-            out[i] = keys.integer_key(salt, peek(data + 8 * i, np.int64))
+            out[i] = keys.integer_key(salt, nth(data, i, np.int64))
     else:
         for i in range(len(rows)):
-            numbers[i] = peek(data + 8 * i, np.int64) if kind == INTEGER else peek(data + 8 * i, np.float64)
+            numbers[i] = nth(data, i, np.int64) if kind == INTEGER else nth(data, i, np.float64)
             needs |= NEEDS_READING * (abs(numbers[i]) == np.inf)
         for i in range(0 if part == BIN else len(rows)):
             out[i] = (
@@ -154,6 +154,33 @@ def _fill(column: np.ndarray, codes: int, how: Recipes, f: int, rows: range, wor
     for i in range(len(rows) if part == BIN else 0):
         out[i] = keys.bin_key(salt, numbers[i], edges)
     return needs
+
+
+@inline
+def _fetch(column: np.ndarray, row: int, output: int) -> None:
+    """Ask for a column's next tile, and its share of the output. The processor cannot follow so many streams."""
+    data = column[DATA] + 8 * row
+    if column[CODES]:
+        data = column[CODES] + 4 * row
+    elif column[TYPE] == TEXT:
+        data = column[DATA] + nth(column[ENDS], row, np.int32)
+        for line in range(0, 4 * TILE, 64):
+            prefetch(column[ENDS] + 4 * (row + TILE), line)
+    for line in range(0, 8 * TILE, 64):
+        prefetch(data, line)
+        prefetch(output, line)
+
+
+@inline
+def _mark_missing(valid: int, first: int, count: int, missing: np.uint64, tile: np.ndarray) -> None:
+    """Replace the keys whose bits, from `first` on, are not set; or with no bits at all, every key."""
+    for start in range(0, count, 32):
+        size, bit, present = min(32, count - start), first + start, U(0)
+        for at in range((bit + size - 1) >> 3, (bit >> 3) - 1 if valid else bit + size, -1):
+            present = present << U(8) | U(nth(valid, at, np.uint8))
+        part, present = tile[start : start + size], present >> U(bit & 7)
+        for i in range(size):
+            part[i] = part[i] if present >> U(i) & U(1) else missing
 
 
 @lean_kernel
@@ -175,16 +202,15 @@ def _encode(
             codes, valid, last = column[CODES], column[VALID], column[WORDS] - 1
             if column[TYPE] == SKIP:
                 continue
+            if rows.stop + TILE <= len(out):
+                _fetch(column, rows.stop, address_of(out) + 8 * (rows.stop * len(columns) + f * TILE))
             if column[MEMO] >= 0:
                 known = address_of(memo) + 8 * column[MEMO]
                 for i in range(len(rows)):
-                    tile[i] = peek(known + 8 * min(peek(codes + 4 * (first + i), np.uint32), last), np.uint64)
+                    tile[i] = nth(known, min(nth(codes, first + i, np.uint32), last), np.uint64)
             elif column[TYPE] != NULL:
                 needs[f] |= _fill(column, codes, how, f, rows, work)
             if valid or column[TYPE] == NULL:
-                for i in range(len(rows)):
-                    bit = column[FIRST_BIT] + first + i
-                    present = U(peek(valid + (bit >> 3), np.uint8) >> (bit & 7) & 1 if valid else 0)
-                    tile[i] = missing ^ ((tile[i] ^ missing) & (U(0) - present))  # no branch to mispredict
+                _mark_missing(valid, column[FIRST_BIT] + first, len(rows), missing, tile)
             for i in range(len(rows)):
                 out[U(first + i), f] = tile[i]

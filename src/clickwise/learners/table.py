@@ -4,6 +4,9 @@ Learners keep their state in plain arrays indexed by slot. Frequent features are
 together in the cache, and any number of learners can share one look-up. Slot 0 stands for "not there".
 """
 
+import contextlib
+import math
+import mmap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -142,11 +145,22 @@ def slots_within(memory: int, state_bytes: int) -> int:
     return int(max(memory / (each + ENTRY.itemsize / 2), (memory - FRONT * ENTRY.itemsize) / each))
 
 
+def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Like `np.zeros`, but a large array goes back to the system when freed. malloc would keep each outgrown one."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < 1 << 20:
+        return np.zeros(shape, dtype)
+    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with contextlib.suppress(AttributeError, OSError):  # only Linux has huge pages to ask for
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, dtype).reshape(shape)
+
+
 def widened(array: np.ndarray, length: int) -> np.ndarray:
     """`array` with zero rows added. They take no memory until they are written."""
     if len(array) >= length:
         return array
-    wider = np.zeros((length, *array.shape[1:]), array.dtype)
+    wider = zeros((length, *array.shape[1:]), array.dtype)
     wider[: len(array)] = array
     return wider
 
@@ -222,7 +236,7 @@ class Table:
         self.keys = widened(self.keys, min(capacity, self.limit))
         front = np.zeros(min(FRONT, 1 << (self.capacity // 4).bit_length()), ENTRY)
         front["key"] = ~np.arange(len(front), dtype=np.uint64)  # keys that would lie elsewhere, so match none
-        self.index = Index(np.zeros(int(self.capacity / LOAD) + 1, ENTRY), front)
+        self.index = Index(zeros((int(self.capacity / LOAD) + 1,), ENTRY), front)
         if len(self):
             _enter(self.index, self.keys[: len(self) + 1])
 
