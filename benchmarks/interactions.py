@@ -12,7 +12,7 @@ import logs
 LINEAR = {"alpha": 0.05, "beta": 1.0, "l1": 0.0, "l2": 1.0}
 CROSSED = LINEAR | {"alpha": 0.01}  # twenty times the features want a lower rate
 NAMESPACES = string.ascii_letters[:39]
-# With its default rule, VW's low-rank terms diverge on 39 fields. These were the best of seven settings tried.
+# With its default rule, VW's low-rank terms diverge on 39 fields. These were the best of nine settings tried.
 LRQ = "--lrq aa4 --initial_weight 0.01 -l 0.02 -b 24"
 LRQFA = f"--lrqfa {NAMESPACES}4 --adaptive -l 0.02 -b 24"
 QUADRATIC = f"-q aa {harness.vw_ftrl(CROSSED)}"
