@@ -32,6 +32,7 @@ class Serving:
         weights[arrays["wide_at"]] = arrays["wide"]
         plain = replace(settings, learner=settings.learner if settings.factorizes else "ftrl", **_PLAIN)
         self.inner = kinds.online(plain)(plain)
+        self.inner.table.hold(arrays["keys"])
         self.inner.assign(arrays["keys"], np.r_[arrays["intercept"], weights], np.zeros(len(weights) + 1))
         self._nonzero = int(np.count_nonzero(weights))
         if settings.factorizes:

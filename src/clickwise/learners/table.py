@@ -225,6 +225,11 @@ class Table:
             return False
         return True
 
+    def hold(self, keys: np.ndarray) -> None:
+        """Give an empty table just these distinct keys, with no room to spare."""
+        self.keys, self.counters[USED] = np.append(U(0), keys), len(keys) + 1
+        self._reserve(len(self.keys))
+
     def keep(self, slots: np.ndarray) -> None:
         """Forget all but these slots (rising, from 0), which are numbered afresh."""
         self.keys[: len(slots)] = self.keys[slots]
