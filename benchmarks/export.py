@@ -51,7 +51,10 @@ def main():
     )
     served, rows = cw.export(default, precision=16), later.slice(0, 5000).to_pylist()
     models = {"trained": default, "exported": served}
-    models |= {f"exported, calibrated{f' by {by}' if by else ''}": cw.calibrate(served, later, by=by) for by in (None, "C1")}
+    models |= {
+        f"exported, calibrated{f' by {by}' if by else ''}": cw.calibrate(served, later, by=by)
+        for by in (None, "C1")
+    }
     loops = {name: lambda model=model: [*map(model.predict_one, rows)] for name, model in models.items()}
     timings = per_call(loops, len(rows))
     table("predict_one", ["Model", "Microseconds"], ([name, f"{s * 1e6:.1f}"] for name, s in timings.items()))

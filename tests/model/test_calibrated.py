@@ -141,6 +141,15 @@ def test_single_rows_and_explanations_are_calibrated(mended):
     assert parts["(calibration)"] < 0 and sigmoid(sum(parts.values())) == pytest.approx(expected[0])
 
 
+def test_a_model_of_appeal_is_refused():
+    rows = log(2000, 14).assign(position=np.arange(2000) % 2 + 1)
+    options = {"examination": pd.DataFrame({"position": [1, 2], "examination": [1, 0.5]}), **FIXED}
+    with pytest.raises(cw.InputError, match="cannot be calibrated"):
+        cw.train(rows, "click", calibrate="power", **options)
+    with pytest.raises(cw.InputError, match="cannot be calibrated"):
+        cw.calibrate(cw.train(rows[:1000], "click", **options), rows[1000:])
+
+
 def test_command_line(cli):
     for name, seed in (("a", 8), ("b", 9), ("c", 10)):
         log(20_000, seed).to_csv(f"{name}.csv", index=False)

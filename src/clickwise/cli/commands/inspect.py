@@ -30,9 +30,12 @@ def command(
         )
         return
     output.print_table(*describe.columns(loaded.schema, brief=False))
-    output.print_table(*describe.settings(loaded))
     for table in describe.calibration(loaded):
         output.print_table(*table)
+    if loaded.schema.roles.base_scale != "offset":
+        print("This model only calibrates another's scores.")
+        return
+    output.print_table(*describe.settings(loaded))
     if "history" in loaded.contents.notes:
         output.print_table(*describe.runs(loaded))
     if delay := loaded.contents.notes.get("delay"):
@@ -44,3 +47,5 @@ def command(
     print(
         f"{size.features:,} features, {size.nonzero:,} with a weight; {size.bytes / 1e6:,.1f} MB in memory."
     )
+    if export := loaded.contents.notes.get("export"):
+        print(f"This is a {export['precision']}-bit export: it predicts, and cannot learn.")
