@@ -17,7 +17,13 @@ def fits():
         "clicks": rng.binomial(views, rng.beta(3, 20, 30)[item] / np.tile([1, 2, 3], 30)),
     }
     counts = {"trials": "views", "successes": "clicks"}
+    clicked = np.sort(rng.uniform(0, 10, 900))
+    converted = np.where(
+        rng.random(900) < 0.2 + 0.4 * (item % 2).repeat(10), clicked + rng.exponential(1, 900), np.nan
+    )
+    log = {"kind": np.repeat(table["kind"], 10), "clicked": clicked, "converted": converted}
     return {
+        "delay": lambda: em.delay(log, time="clicked", converted_at="converted", cutoff=10),
         "coins": lambda: em.coins(table, known="kind", trace=True, **counts),
         "priors": lambda: em.priors(table, by="kind", components=2, restarts=1, **counts),
         "position": lambda: em.position(table, item="item", test=table, **counts),

@@ -34,7 +34,9 @@ class Cells(NamedTuple):
         shape: tuple[int, int],
     ) -> "Cells":
         codes = (part.astype(np.int32) for part in (items, positions))
-        return cls(*_tally(*codes, clicks.astype(np.float64), views.astype(np.float64), *shape))
+        return cls(
+            *_tally(*codes, *(np.require(part, np.int64, ["C", "W"]) for part in (clicks, views)), *shape)
+        )
 
     @property
     def items(self) -> np.ndarray:

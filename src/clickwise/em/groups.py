@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from clickwise.em.counts import factorize
+from clickwise.data.arrays import from_numpy, take, values_of
 from clickwise.errors import InputError
 
 
@@ -50,15 +50,18 @@ def grouped(values: Any, rows: int | None = None) -> Groups:
         for other in others:
             if len(other.codes) != len(groups.codes):
                 raise InputError("the columns that name a group differ in length")
-            pairs, codes = factorize(groups.codes.astype(np.int64) * other.size + other.codes)
-            left, right = np.divmod(pairs, max(other.size, 1))
-            groups = Groups(codes, [key.take(left) for key in groups.keys] + [other.keys[0].take(right)])
+            pairs = from_numpy(groups.codes.astype(np.int64) * other.size + other.codes).dictionary_encode()
+            left, right = np.divmod(values_of(pairs.dictionary, np.int64), max(other.size, 1))
+            keys = [*(take(key, left) for key in groups.keys), take(other.keys[0], right)]
+            groups = Groups(values_of(pairs.indices, np.int32), keys)
     if rows is not None and len(groups.codes) != rows:
         raise InputError(f"there are {rows} rows of counts, but {len(groups.codes)} names for them")
     return groups
 
 
 def _one_column(values: Any) -> Groups:
+    if isinstance(values, Groups):
+        return values
     try:
         column = values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)
         if pa.types.is_dictionary(column.type):
@@ -66,6 +69,6 @@ def _one_column(values: Any) -> Groups:
         encoded = column.dictionary_encode(null_encoding="encode")
         if isinstance(encoded, pa.ChunkedArray):
             encoded = encoded.combine_chunks()
-        return Groups(encoded.indices.to_numpy(), [encoded.dictionary.cast(pa.string())])
+        return Groups(values_of(encoded.indices, np.int32), [encoded.dictionary.cast(pa.string())])
     except (pa.ArrowException, TypeError) as error:
         raise InputError(f"names must be all text or all numbers: {error}") from error

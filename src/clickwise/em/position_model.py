@@ -211,6 +211,8 @@ def fit_position(
         raise InputError("the log has no clicks, so it shows nothing of positions")
     cells = Cells.tally(things.codes, places.codes, hits, seen, (things.size, places.size))
 
+    del hits, seen
+
     examination = Examination(cells, places.size)
     names = places.names()
     _check_moves(examination.moved, names)

@@ -128,7 +128,10 @@ def position(
         if not names or source.find(position) in names:
             raise InputError("--item must name one or more columns, other than the position")
         table = _read(source, outcome, [*names, position], [], [], progress)
-        return {name: table.texts[name] for name in names}, table.texts[position], *table[:2]
+        # The text of long ids is most of the memory, so each column goes as soon as it is numbered.
+        numbered = {name: grouped(table.texts.pop(name)) for name in list(table.texts)}
+        pa.default_memory_pool().release_unused()
+        return {name: numbered[name] for name in names}, numbered[position], *table[:2]
 
     fit = fit_position(*read(data, reading), **options)
     return fit if test is None else replace(fit, test=fit.score(*read(test, replace(reading, bad_rows=None))))
