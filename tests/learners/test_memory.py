@@ -5,6 +5,7 @@ import pytest
 from reference import log_loss, zipf_stream
 from scipy.special import expit, logit
 
+from clickwise import InputError
 from clickwise.features.rows import Rows
 from clickwise.learners.admission import FEWEST_WORDS, KEYS_A_WORD, Admission
 from clickwise.learners.linear import Linear
@@ -128,3 +129,12 @@ def test_each_variant_equals_that_model_alone():
     kept = uses[rows.fields]
     fewer = rows._replace(offsets=np.arange(5001) * 3, keys=rows.keys[kept], fields=rows.fields[kept])
     assert partial == pytest.approx(Linear(Settings()).learn(fewer), abs=1e-6)
+
+
+def test_a_table_that_would_outgrow_the_machine_stops_and_stays_whole(monkeypatch):
+    monkeypatch.setattr("clickwise.learners.table.WATCHED", 2000)
+    monkeypatch.setattr("clickwise.learners.table.machine_memory", lambda: (10**6, 10**5))
+    table, keys = Table(), random_keys(10_000)
+    with pytest.raises(InputError, match="--max-memory"):
+        table.slots(sightings(keys))
+    assert table.find(keys[:2000]).all()

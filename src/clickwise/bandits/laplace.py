@@ -14,7 +14,8 @@ import numpy as np
 from clickwise.features.rows import Rows
 from clickwise.jit import inline, kernel, lean_kernel
 from clickwise.learners.loop import sigmoid
-from clickwise.learners.table import Table, widened
+from clickwise.learners.memory import widened
+from clickwise.learners.table import Table
 
 H, R, FIELD = range(3)  # columns of `cells`, a row for each slot of the table
 # Columns of `fields`. VARIANCE is that of a field's whole part in the log-odds, so it suits values of any

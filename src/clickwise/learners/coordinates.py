@@ -9,10 +9,10 @@ import numpy as np
 from clickwise.errors import InputError
 from clickwise.features.rows import NO_DOUBLES, NO_FLOATS, Rows
 from clickwise.learners import loop
+from clickwise.learners.memory import widened
 from clickwise.learners.precision import PRECISIONS
 from clickwise.learners.rules import USES_C
 from clickwise.learners.settings import RATES, Settings
-from clickwise.learners.table import widened
 
 NO_SLOTS = np.empty(0, np.uint32)
 _BLOCK = 1 << 18

@@ -37,8 +37,10 @@ class Linear:
     def learn(self, rows: Rows) -> np.ndarray:
         margins, stuck = [], False
         while True:
-            slots, done = self.table.take(rows)
-            self.coordinates.reserve(self.table.capacity)
+            try:
+                slots, done = self.table.take(rows)
+            finally:  # even after an error, every slot must have its state
+                self.coordinates.reserve(self.table.capacity)
             margins.append(
                 self.coordinates.sweep(rows.slice(0, done), slots[: rows.offsets[done]], learn=True)
             )

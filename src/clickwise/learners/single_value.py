@@ -15,9 +15,10 @@ from clickwise.features.rows import Rows, offsets_of
 from clickwise.jit import lean_kernel, prefetch
 from clickwise.learners.admission import Admission
 from clickwise.learners.loop import AHEAD, sigmoid
+from clickwise.learners.memory import widened
 from clickwise.learners.rules import Ogd, step
 from clickwise.learners.settings import Settings
-from clickwise.learners.table import Table, widened
+from clickwise.learners.table import Table
 
 W, N = range(2)
 

@@ -4,9 +4,6 @@ Learners keep their state in plain arrays indexed by slot. Frequent features are
 together in the cache, and any number of learners can share one look-up. Slot 0 stands for "not there".
 """
 
-import contextlib
-import math
-import mmap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,10 +12,13 @@ from clickwise.errors import InputError
 from clickwise.features.rows import Rows
 from clickwise.jit import inline, lean_kernel, prefetch, stack
 from clickwise.learners.admission import FEWEST_WORDS, Admission, admits, foresee
+from clickwise.learners.memory import machine_memory, widened, zeros
 
 U = np.uint64
 ENTRY = np.dtype([("key", np.uint64), ("slot", np.uint32)])
 LOAD = 0.7
+SLOT_BYTES = 56  # at the most, while the table grows
+WATCHED = 1 << 22  # slots, from which growing first checks that there is memory for it
 SMALLEST = 1 << 10
 LARGEST = 1 << 32
 FRONT = 1 << 16
@@ -145,26 +145,6 @@ def slots_within(memory: int, state_bytes: int) -> int:
     return int(max(memory / (each + ENTRY.itemsize / 2), (memory - FRONT * ENTRY.itemsize) / each))
 
 
-def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Like `np.zeros`, but a large array goes back to the system when freed. malloc would keep each outgrown one."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < 1 << 20:
-        return np.zeros(shape, dtype)
-    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-    with contextlib.suppress(AttributeError, OSError):  # only Linux has huge pages to ask for
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, dtype).reshape(shape)
-
-
-def widened(array: np.ndarray, length: int) -> np.ndarray:
-    """`array` with zero rows added. They take no memory until they are written."""
-    if len(array) >= length:
-        return array
-    wider = zeros((length, *array.shape[1:]), array.dtype)
-    wider[: len(array)] = array
-    return wider
-
-
 class Table:
     """Keys and their slots. It grows as needed, up to `limit` slots. One thread may write at a time."""
 
@@ -220,7 +200,13 @@ class Table:
             self.counters[FILTERED] = 0
         elif self.capacity < self.limit:
             # Doubling is quickest, but a large table must stay within 48 bytes a feature as it grows.
-            self._reserve(int(self.capacity * (2 if len(self) < 4_000_000 else 1.4)))
+            capacity = min(int(self.capacity * (2 if len(self) < 4_000_000 else 1.4)), self.limit)
+            if capacity > WATCHED and (capacity - self.capacity) * SLOT_BYTES > machine_memory()[1]:
+                raise InputError(
+                    f"{len(self):,} features have filled this machine's memory; bound them with --max-memory SIZE, "
+                    "or pass over the rare ones with --admit bloom:1"
+                )
+            self._reserve(capacity)
         else:
             return False
         return True

@@ -1,17 +1,15 @@
 """Where the vectors of FM and FFM live: a pool of blocks that grows up to a limit, and then makes way."""
 
-import contextlib
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from clickwise.errors import InputError, notice
 from clickwise.learners.lanes import LANES
+from clickwise.learners.memory import machine_memory, widened
 from clickwise.learners.pairs import ROWS, SQUARES, Plan, Vectors, scatter
 from clickwise.learners.settings import Settings
-from clickwise.learners.table import widened
 
 NOISE = 0.2
 FLOOR = 0.01  # the papers' 1 leaves rare events, whose gradients are small, with too short a step
@@ -23,19 +21,6 @@ MACHINE_SHARE = 0.25  # growing, saving and undoing a failed batch each hold a s
 SURVIVORS = 0.75
 _SEEN = 4  # columns, so that a block's never straddle two cache lines
 _CHUNK = 1 << 22  # numbers moved at a time
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def machine_memory() -> tuple[int, int]:
-    """The bytes that this process may have in all, and those that it can still get."""
-    import psutil
-
-    memory = psutil.virtual_memory()
-    most = memory.total
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            most = min(most, int(Path(path).read_text()))
-    return most, min(memory.available, most - psutil.Process().memory_info().rss)
 
 
 def _sides(settings: Settings, columns: int) -> int:

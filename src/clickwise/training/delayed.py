@@ -18,9 +18,10 @@ from clickwise.features.encoder import Encoder
 from clickwise.features.layout import Layout
 from clickwise.features.schema import Schema
 from clickwise.learners.linear import Linear
+from clickwise.learners.memory import widened
 from clickwise.learners.objective import Block, Design
 from clickwise.learners.settings import Settings
-from clickwise.learners.table import Table, widened
+from clickwise.learners.table import Table
 from clickwise.model.model import Model
 from clickwise.model.pieces import Piece, scored
 from clickwise.model.stored import Contents
