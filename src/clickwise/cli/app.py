@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 import sys
+from types import ModuleType
 from typing import Annotated
 
 import typer
@@ -14,11 +15,18 @@ from clickwise.cli import commands
 from clickwise.cli.options import Panel
 from clickwise.errors import InputError
 
+LEADING = ("train", "select", "predict", "evaluate", "inspect", "explain")  # the rest follow by name
+
 
 def _version(asked: bool) -> None:
     if asked:
         print(clickwise.__version__)
         raise typer.Exit
+
+
+def _place(entry: tuple[str, ModuleType]) -> tuple[int, int]:
+    name, module = entry
+    return list(Panel).index(module.PANEL), LEADING.index(name) if name in LEADING else len(LEADING)
 
 
 def build(only: str | None = None) -> typer.Typer:
@@ -37,7 +45,7 @@ def build(only: str | None = None) -> typer.Typer:
     modules = {
         n: importlib.import_module(f"{commands.__name__}.{n}") for n in ([only] if only in names else names)
     }
-    for name, module in sorted(modules.items(), key=lambda item: list(Panel).index(item[1].PANEL)):
+    for name, module in sorted(modules.items(), key=_place):
         if isinstance(module.command, typer.Typer):
             app.add_typer(module.command, name=name, rich_help_panel=module.PANEL.value)
         else:

@@ -8,7 +8,6 @@ import pyarrow as pa
 from clickwise.data.arrays import from_numpy, from_texts
 
 START = 1_709_510_400  # a Monday
-DAYS = 14
 DEVICES = {"phone": 0.25, "desktop": -0.3, "tablet": 0.05, "tv": -0.9}
 POSITIONS = {1: 0.6, 2: 0.1, 3: -0.25, 4: -0.45}
 TOPICS = ("news", "sport", "games", "food", "travel", "money", "music", "cars")
@@ -21,10 +20,10 @@ class SampleLog(NamedTuple):
     effects: dict[str, dict[str, float]]  # column, value, and its true part in the log-odds
 
 
-def sample_log(rows: int = 100_000, seed: int = 0) -> SampleLog:
-    """Two weeks of impressions: ids with long tails, a price with gaps, a daily rhythm and one interaction."""
+def sample_log(rows: int = 100_000, seed: int = 0, days: int = 14) -> SampleLog:
+    """Impressions in time order: ids with long tails, a price with gaps, a daily rhythm and one interaction."""
     world, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
-    seconds = START + np.sort(rng.integers(0, DAYS * 86400, rows))
+    seconds = START + np.sort(rng.integers(0, days * 86400, rows))
     margin = -3.1 + 0.3 * np.cos((seconds / 3600 - 20) * np.pi / 12)
     effects: dict[str, dict[str, float]] = {}
 
