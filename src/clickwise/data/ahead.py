@@ -44,7 +44,7 @@ def ahead(
     pending: collections.deque[Future[Any]] = collections.deque()
     try:
         while True:
-            while len(pending) < threads + 2:
+            while len(pending) < threads + 1:
                 pending.append(pool.submit(run, next(fetches), list(pending)))
             if (result := pending.popleft().result()) is _END:
                 return

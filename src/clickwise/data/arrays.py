@@ -5,10 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+# Batches pass from thread to thread, and Arrow's default pool then holds about 100 MB more.
+POOL = pa.jemalloc_memory_pool() if "jemalloc" in pa.supported_memory_backends() else pa.default_memory_pool()
+
+
+def buffer(size: int) -> pa.Buffer:
+    return pa.allocate_buffer(size, POOL)
+
 
 def allocate(count: int, dtype: type) -> np.ndarray:
     """Like `np.empty`, from Arrow's pool, which reuses pages where malloc would fault in new ones."""
-    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+    return np.frombuffer(buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
 def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:

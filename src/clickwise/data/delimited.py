@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickwise.data import tokens
-from clickwise.data.arrays import allocate
+from clickwise.data.arrays import allocate, buffer
 from clickwise.data.batch import Batch, located
 from clickwise.data.blocks import NOT_UTF8, PADDING, Block, Input
 from clickwise.data.dialect import Dialect, sniff
@@ -16,7 +16,7 @@ from clickwise.data.part import Part, Piece, Request
 from clickwise.errors import InputError
 
 _ROWS = 16_384
-_BYTES = 1 << 21
+_BYTES = 1 << 22
 _STRAY = (
     "a stray quote opens a cell that runs on into other rows; "
     "give --no-quotes if quotes are plain text here, or --quotes if the cell is meant"
@@ -116,8 +116,8 @@ class Delimited(Part):
     ) -> dict[str, pa.Array]:
         positions = np.array([self._dialect.header.columns[name] for name in names], np.int64)
         starts, count = np.zeros(self._width, np.int64), len(firsts)
-        data = pa.allocate_buffer(len(text) + tokens.SLACK * self._width)
-        offsets = pa.allocate_buffer(4 * len(names) * (count + 1))
+        data = buffer(len(text) + tokens.SLACK * self._width)
+        offsets = buffer(4 * len(names) * (count + 1))
         table = np.frombuffer(offsets, np.int32).reshape(len(names), count + 1)
         table[:, 0] = 0
         tokens.gather(

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickwise.data import values
-from clickwise.data.arrays import from_numpy, from_texts, nulls_of
+from clickwise.data.arrays import POOL, from_numpy, from_texts, nulls_of
 from clickwise.data.batch import Batch, Place
 from clickwise.data.spelling import number_text, read_number
 
@@ -59,7 +59,7 @@ def _concatenate(arrays: list[pa.Array]) -> pa.Array:
         return pa.nulls(sum(map(len, arrays)))
     nested = [kind for kind in kinds if pa.types.is_nested(kind)]
     kind = kinds.pop() if len(kinds) == 1 else pa.list_(pa.string()) if nested else pa.string()
-    return pa.concat_arrays([_as(array, kind) for array in arrays])
+    return pa.concat_arrays([_as(array, kind) for array in arrays], POOL)
 
 
 def _as(array: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from clickwise.data import json_tokens as tokens
 from clickwise.data import values
-from clickwise.data.arrays import allocate, from_numpy
+from clickwise.data.arrays import allocate, buffer, from_numpy
 from clickwise.data.batch import Batch, located
 from clickwise.data.blocks import NOT_UTF8, Block, Input
 from clickwise.data.options import MAX_CELLS, MAX_COLUMNS, MAX_NESTING, loose
@@ -114,7 +114,7 @@ def _columns(
     by_row[:] = 0
     columns, buffers = np.zeros((len(groups), 7), np.int64), []
     for index, (size, items, listed, _) in enumerate(facts[:-1].tolist()):
-        data, ends = pa.allocate_buffer(size + 16), pa.py_buffer(by_row[index])
+        data, ends = buffer(size + 16), pa.py_buffer(by_row[index])
         offsets = pa.py_buffer(np.zeros(items + 1, np.int32)) if listed else ends
         columns[index, :3] = data.address, offsets.address, ends.address if listed else 0
         buffers.append((offsets, data))

@@ -17,7 +17,7 @@ from clickwise.errors import InputError
 
 # Arrow copies a dictionary for every batch, which only a small one repays; those it does best.
 _SMALL_DICTIONARY = 1 << 16
-_PAGE_ROWS = 10_000  # half of what the usual writers put in a page, so that a batch seldom spans two
+_PAGE_ROWS = 20_000  # as the usual writers have them, so that a batch seldom spans two pages
 _MANY_ROWS = 50_000
 _DECODED = {
     **{("BYTE_ARRAY", name): pa.string() for name in ("string", "large_string", "string_view")},

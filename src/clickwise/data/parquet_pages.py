@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from clickwise.data.arrays import allocate
+from clickwise.data.arrays import POOL, allocate, buffer
 from clickwise.data.cells import byte
 from clickwise.data.simd import copy16, poke
 from clickwise.jit import lean_kernel, peek, subroutine
@@ -73,7 +73,11 @@ class Chunk:
             bare = facts[5] + facts[6] if kind == _DATA_PAGE_V2 else 0
             packed = self._codec and size > bare and not (kind == _DATA_PAGE_V2 and facts.get(7) is False)
             _require(count >= 0 and 0 <= bare <= size < 2**31)
-            rest = self._codec.decompress(body[bare:], size - bare) if packed else body[bare:size]
+            rest = (
+                self._codec.decompress(body[bare:], size - bare, memory_pool=POOL)
+                if packed
+                else body[bare:size]
+            )
             self._page = page = allocate(size + _PADDING, np.uint8)
             page[:bare], page[bare:size] = np.frombuffer(body[:bare], np.uint8), np.frombuffer(rest, np.uint8)
             start, at = page.ctypes.data, bare
@@ -113,7 +117,7 @@ class Chunk:
         return header, memoryview(body)
 
     def _decode(self, rows: int, optional: bool) -> pa.Array:
-        valid, codes = pa.allocate_buffer(rows // 8 + 1), pa.allocate_buffer(4 * rows + _PADDING)
+        valid, codes = buffer(rows // 8 + 1), buffer(4 * rows + _PADDING)
         present = _read_levels(self._levels, rows, codes.address, valid.address) if optional else rows
         _require(present >= 0)
         if rows and not present:
@@ -122,9 +126,9 @@ class Chunk:
         mask = 0 if valid is None else valid.address
         if self._coded:
             _require(_read_codes(self._values, present, codes.address, len(self._dictionary)))
-        out = pa.allocate_buffer(8 * rows + 4)
+        out = buffer(8 * rows + 4)
         if self._text and not self._coded:
-            text = pa.allocate_buffer(max(self._values[_END] - self._values[_AT], 0) + _PADDING)
+            text = buffer(max(self._values[_END] - self._values[_AT], 0) + _PADDING)
             _require(_read_text(self._values, rows, mask, out.address, text.address))
             return pa.StringArray.from_buffers(rows, out, text, valid, rows - present)
         if self._text:

@@ -4,10 +4,10 @@ import contextlib
 import math
 import mmap
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+SPARE = 1 << 27  # bytes of address space
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -23,21 +23,28 @@ def machine_memory() -> tuple[int, int]:
     return most, min(memory.available, most - psutil.Process().memory_info().rss)
 
 
-def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Like `np.zeros`, but a large array goes back to the system when freed. malloc would keep each outgrown one."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < 1 << 20:
-        return np.zeros(shape, dtype)
-    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-    with contextlib.suppress(AttributeError, OSError):  # only Linux has huge pages to ask for
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, dtype).reshape(shape)
+def grows_in_place(array: np.ndarray, length: int) -> bool:
+    return isinstance(array.base, mmap.mmap) and length * array.strides[0] <= len(array.base)
 
 
 def widened(array: np.ndarray, length: int) -> np.ndarray:
-    """`array` with zero rows added. They take no memory until they are written."""
+    """`array` with zero rows added, which take no memory until they are written. It replaces `array`.
+
+    A large array lies in a mapping with room to spare, so that it mostly grows in place. Fresh pages cost more than
+    all else in growing, and malloc would keep each outgrown array.
+    """
     if len(array) >= length:
         return array
-    wider = zeros((length, *array.shape[1:]), array.dtype)
+    shape = (length, *array.shape[1:])
+    size = math.prod(shape) * array.itemsize
+    if grows_in_place(array, length):
+        return np.ndarray(shape, array.dtype, array.base)
+    if size < 1 << 21:
+        wider = np.zeros(shape, array.dtype)
+    else:
+        memory = mmap.mmap(-1, size + min(64 * size, SPARE), access=mmap.ACCESS_COPY)
+        with contextlib.suppress(AttributeError, OSError):  # only Linux has huge pages to ask for
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        wider = np.ndarray(shape, array.dtype, memory)
     wider[: len(array)] = array
     return wider

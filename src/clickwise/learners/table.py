@@ -12,7 +12,7 @@ from clickwise.errors import InputError
 from clickwise.features.rows import Rows
 from clickwise.jit import inline, lean_kernel, prefetch, stack
 from clickwise.learners.admission import FEWEST_WORDS, Admission, admits, foresee
-from clickwise.learners.memory import machine_memory, widened, zeros
+from clickwise.learners.memory import grows_in_place, machine_memory, widened
 
 U = np.uint64
 ENTRY = np.dtype([("key", np.uint64), ("slot", np.uint32)])
@@ -152,7 +152,7 @@ class Table:
         self.admission = admission or Admission()
         self.limit = limit or int(LARGEST * LOAD)
         self.counters = np.array([1, 0, 0])
-        self.keys = np.zeros(1, np.uint64)
+        self.keys, self.index = np.zeros(1, np.uint64), Index(np.zeros(1, ENTRY), np.zeros(1, ENTRY))
         self._reserve(SMALLEST)
 
     def __len__(self) -> int:
@@ -223,11 +223,15 @@ class Table:
         self._reserve(self.capacity)
 
     def _reserve(self, capacity: int) -> None:
-        self.index = Index(np.zeros(1, ENTRY), np.zeros(1, ENTRY))  # freed first, so that two are never held
         self.keys = widened(self.keys, min(capacity, self.limit))
         front = np.zeros(min(FRONT, 1 << (self.capacity // 4).bit_length()), ENTRY)
         front["key"] = ~np.arange(len(front), dtype=np.uint64)  # keys that would lie elsewhere, so match none
-        self.index = Index(zeros((int(self.capacity / LOAD) + 1,), ENTRY), front)
+        entries, self.index = self.index.entries, Index(np.zeros(1, ENTRY), front)
+        if grows_in_place(entries, length := int(self.capacity / LOAD) + 1):
+            entries.view(np.uint8).fill(0)
+        else:
+            entries = np.zeros(0, ENTRY)  # freed first, so that two are never held
+        self.index = Index(widened(entries, length), front)
         if len(self):
             _enter(self.index, self.keys[: len(self) + 1])
 
