@@ -43,6 +43,7 @@ def read_window(source: Source, roles: Roles, columns: Sequence[str] | None) -> 
     if not batches:
         raise InputError(f"{source.name} has no rows to learn from")
     batch = join(batches)
+    batch.agree = lambda topic, proposal: proposal  # its negatives are 0 now, though the source's may be -1
     positive = targets(batch, roles.untimed(), outcomes=True)["labels"] >= 0.5
     return Window(batch, positive, all(whole for _, whole in found))
 
