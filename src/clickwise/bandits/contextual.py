@@ -16,7 +16,7 @@ import numpy as np
 from clickwise import storage
 from clickwise.bandits.best import CHANCE, FAST, A, B, integrate, workspace
 from clickwise.bandits.draw import Draws, draw, listed, uniform
-from clickwise.bandits.policies import DEFAULT_FLOOR, WIDEST, add_floor, favour_best, within
+from clickwise.bandits.policies import DEFAULT_FLOOR, NARROWEST, WIDEST, add_floor, favour_best, within
 from clickwise.bandits.scorers import ModelScorer, OwnScorer, with_action
 from clickwise.errors import InputError, suggest
 from clickwise.features.layout import KINDS, Layout
@@ -31,7 +31,7 @@ KIND, EXPLORATION, EPSILON, FLOOR = range(4)
 
 # The default draws from narrowed beliefs, as `Bandit` does, but about a point somewhat above their means:
 # many weights are learned at once, and a candidate's mean is slow to show it.
-OPTIMISM, NARROWEST, PATIENCE = 0.6, 0.2, 2000.0
+OPTIMISM, PATIENCE = 0.7, 10_000.0
 
 
 class Pick(NamedTuple):
