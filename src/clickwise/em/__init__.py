@@ -7,32 +7,18 @@ functions take arrays, and `run` takes a model of your own.
 import importlib
 from typing import Any
 
-# Imported on first use: a bandit that needs only `fit_beta` should not wait for the readers.
-_HOMES = {
-    "Beta": "beta",
-    "coins": "tables",
-    "position": "tables",
-    "priors": "tables",
-    "fit_delay": "delay_model",
-    "fit_beta": "beta",
-    "fit_coins": "coin_mixture",
-    "fit_position": "position_model",
-    "fit_priors": "beta_mixture",
-    "Prior": "beta_mixture",
-    "Problem": "loop",
-    "Run": "loop",
-    "posterior": "loop",
-    "run": "loop",
-}
+import lazy_loader
+
+# The names in __init__.pyi are imported on first use, so that `fit_beta` does not wait for the readers.
+_own, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [*__all__, "delay"]
 
 
 def __getattr__(name: str) -> Any:
     if name == "delay":  # it infers a schema and makes a model, so it lives with the rest of training
         return importlib.import_module("clickwise.training.delayed").delay
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _own(name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, "delay"])
+    return sorted(__all__)

@@ -1,0 +1,12 @@
+from .allocation import allocate as allocate
+from .bandit import Bandit as Bandit
+from .bandit import Belief as Belief
+from .best import best_chances as best_chances
+from .contextual import ContextualBandit as ContextualBandit
+from .draw import Choice as Choice
+from .estimators import estimate as estimate
+from .estimators import replay as replay
+from .logs import offpolicy as offpolicy
+from .prior import beta_prior as beta_prior
+from .simulation import lai_robbins as lai_robbins
+from .simulation import simulate as simulate
