@@ -93,11 +93,12 @@ def test_bad_input_exits_with_a_message_and_writes_nothing(cli, log, arguments, 
 
 def test_ctrl_c_leaves_the_earlier_model_whole(cli, log):
     cli(*TRAIN)
-    before, text = Path("m.cw").read_bytes(), Path("log.csv").read_bytes()
+    before, text = Path("m.cw").read_bytes(), io.BytesIO()
+    pyarrow.csv.write_csv(cw.sample_log(300_000).table, text)
     child = subprocess.Popen(
         [*PROGRAM, "train", "-", *TRAIN[2:]], stdin=subprocess.PIPE, stderr=subprocess.PIPE
     )
-    child.stdin.write(text + text.split(b"\n", 1)[1] * 40)  # returns only once most of it has been read
+    child.stdin.write(text.getvalue())  # returns only once most of it has been read
     child.stdin.flush()
     time.sleep(0.2)
     child.send_signal(signal.SIGINT)
@@ -125,6 +126,6 @@ def test_help_imports_nothing_heavy():
 
 
 def test_terminal_escapes_in_users_text_stay_text(cli):
-    Path("log.csv").write_text("title,click\n" + "\x1b[2J[bold]x,1\nb,0\nb,1\n" * 20)
+    Path("log.csv").write_text("title,click\n" + "a\x1b[2J[bold]x,1\nb,0\nb,0\nb,1\n" * 50)
     cli(*TRAIN)
-    assert "title=\\x1b[2J[bold]x" in cli("inspect", "m.cw").out
+    assert "title=a\\x1b[2J[bold]x" in cli("inspect", "m.cw").out

@@ -29,8 +29,8 @@ PUBLIC = {
         {"app": "category", "click_time": "time"},
     ),
     "ipinyou_pctr.tsv.gz": ("--names click,price,pctr,t --label click", 220_000, 0.65, {"pctr": "number"}),
-    "open_bandit_bts.csv.gz": ("--label click", 10_000, 0.4, {"item_id": "category", "timestamp": "time"}),
-    "open_bandit_random.csv.gz": ("--label click", 10_000, 0.4, {"item_id": "category"}),
+    "open_bandit_bts.csv.gz": ("--label click", 10_000, None, {"item_id": "category", "timestamp": "time"}),
+    "open_bandit_random.csv.gz": ("--label click", 10_000, None, {"item_id": "category"}),
     "lahman_career.csv": ("--label is_pitcher", 17_593, 0.7, {"AB": "number", "playerID": None}),
     "yandex_clicks.csv.gz": ("--label click", 564_770, 0.78, {"doc": "category"}),
 }
@@ -42,7 +42,8 @@ def test_public_data_trains_with_few_options(name, shared_data, cli):
     run = cli("train", shared_data / name, *options.split(), "-o", "m.cw", "--json")
     found = {column["name"]: column["kind"] for column in run.json["schema"]["columns"]}
     assert (run.json["rows"], {column: found.get(column) for column in kinds}) == (rows, kinds)
-    assert run.json["auc"] > auc
+    # With some 50 clicks there is nothing to find, and a model should do about as well as a constant.
+    assert run.json["gain"] > -0.03 if auc is None else run.json["auc"] > auc
     notices = [line for line in run.err.splitlines() if not line.startswith("Compiling")]
     # Yandex's rows come query by query, up to 201,020 at a time.
     assert ["grouped by 'query'" in line for line in notices] == [True] * name.startswith("yandex")
