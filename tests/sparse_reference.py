@@ -164,7 +164,9 @@ SCRAPS = [
 
 
 def some_number(rng):
-    style = rng.choice(["{:.0f}", "{:+.3f}", "{:.7e}", "{:G}", "{!r}", "{:.24f}", "{:.18e}", "1", "0", ".5", "2."])
+    style = rng.choice(
+        ["{:.0f}", "{:+.3f}", "{:.7e}", "{:G}", "{!r}", "{:.24f}", "{:.18e}", "1", "0", ".5", "2."]
+    )
     return style.format(rng.gauss(0, 10 ** rng.randint(-9, 3)))
 
 
