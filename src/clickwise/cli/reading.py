@@ -1,5 +1,9 @@
 """The reading options of every command that takes DATA; they mirror `data.options.ReadOptions`."""
 
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 from clickwise.cli.options import option
@@ -37,3 +41,18 @@ def reading(
     bad_rows: Annotated[Text, option("FILE", "Skip bad rows, and list them in this CSV file.", PANEL)] = None,
 ) -> None:
     """Declares the options; see `options.shares`."""
+
+
+def check_output(out: Path, data: Sequence[str], *others: Path) -> None:
+    """Refuse an output that cannot be written, or that is an input, also by way of a folder or a wildcard."""
+    from clickwise.data.files import format_by_name
+    from clickwise.storage import check_writable
+
+    inputs: list[str | Path] = [*data, *others]
+    for given in map(os.path.expanduser, data) if out.is_file() else ():
+        for path in [given] if Path(given).exists() else glob.glob(given, recursive=True):  # noqa: PTH207
+            inputs.append(path)
+            # A model may live among the logs, since a folder's files of no known format are passed over.
+            if Path(path).resolve() in out.resolve().parents and format_by_name(str(out)):
+                inputs.append(out)
+    check_writable(out, inputs)

@@ -6,7 +6,7 @@ import typer
 
 from clickwise.cli import daily, output, training
 from clickwise.cli.options import Json, Panel, option, shares
-from clickwise.cli.reading import reading
+from clickwise.cli.reading import check_output, reading
 from clickwise.errors import InputError
 
 PANEL = Panel.PREDICT
@@ -39,14 +39,13 @@ def command(
     from clickwise.model import describe
     from clickwise.model.calibrated import calibration_of
     from clickwise.model.calibrated_fit import fit_held_out, fit_scores
-    from clickwise.storage import check_writable
 
     data = inputs if score or base else inputs[1:]
     if not data:
         raise InputError(
             "give a MODEL and then DATA; or for a file of another model's scores, add --score COL"
         )
-    check_writable(out, inputs=data)
+    check_output(out, data)
     options = {**outcome, **period, **read, "method": method, "by": by}
     with output.progress("Calibrating") as progress:
         if score or base:

@@ -5,7 +5,7 @@ import typer
 
 from clickwise.cli import output
 from clickwise.cli.options import Json, ModelFile, Panel, option, shares
-from clickwise.cli.reading import reading
+from clickwise.cli.reading import check_output, reading
 from clickwise.errors import InputError
 
 PANEL = Panel.PREDICT
@@ -32,9 +32,8 @@ def command(
     from clickwise.data.files import format_by_name
     from clickwise.model.export import export, named_weights
     from clickwise.model.model import load_model
-    from clickwise.storage import check_writable
 
-    check_writable(out, inputs=[model, *(data or ())])
+    check_output(out, data or (), model)
     table = format_by_name(str(out)) is not None
     if (data or read) and not table:
         raise InputError(

@@ -5,7 +5,7 @@ import typer
 
 from clickwise.cli import daily, output, training
 from clickwise.cli.options import Data, Json, ModelFile, Panel, option, shares
-from clickwise.cli.reading import reading
+from clickwise.cli.reading import check_output, reading
 from clickwise.errors import InputError
 
 PANEL = Panel.PREDICT
@@ -33,10 +33,9 @@ def command(
     from clickwise.features.signals import vet_model
     from clickwise.model.model import load_model
     from clickwise.model.scoring import predict_to_file
-    from clickwise.storage import check_writable
 
     if out is not None:
-        check_writable(out, inputs=[*data, model])
+        check_output(out, data, model)
     elif as_json and (keep or uncertainty):
         raise InputError("with --json, --keep and --uncertainty need -o FILE")
     loaded = load_model(model)

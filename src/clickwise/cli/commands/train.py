@@ -6,7 +6,7 @@ import typer
 
 from clickwise.cli import daily, hidden, output, training
 from clickwise.cli.options import Data, Json, Panel, Report, Slice, shares
-from clickwise.cli.reading import reading
+from clickwise.cli.reading import check_output, reading
 
 PANEL = Panel.PREDICT
 
@@ -39,10 +39,9 @@ def command(
     """Learn a model from a log, in one pass."""
     from clickwise.model import describe
     from clickwise.report.reporter import Reporter
-    from clickwise.storage import check_writable
     from clickwise.training.fit import fit
 
-    check_writable(out, inputs=data)
+    check_output(out, data)
     reporter = Reporter.asked(report, slice)
     with output.progress("Training") as progress:
         options = {**outcome, **columns, **learning, **calibration, **registry, **read, **routine, **biases}
