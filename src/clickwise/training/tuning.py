@@ -45,7 +45,10 @@ class Trials:
                 break
         self.labels, self.weights = np.concatenate(labels), np.concatenate(weights, dtype=np.float64)
         self.rows, self.has_base = len(self.labels), any(rows.base.any() for rows, _ in self.found)
-        self.rate = float((self.labels @ self.weights + 0.5) / (self.weights.sum() + 1))
+        # What a row weighs, to a power of ten, where that is far less than 1: weights that sum to 1, say.
+        mean = self.weights.sum() / max(np.count_nonzero(self.weights), 1)
+        self.unit = float(10 ** np.round(np.log10(mean))) if 0 < mean < 0.03 else 1.0
+        self.rate = float((self.labels @ self.weights + self.unit / 2) / (self.weights.sum() + self.unit))
 
     def row_losses(self, margins: np.ndarray, skipped: float = 0.5) -> np.ndarray:
         """The weighted loss of each row but the first ones, which reward haste as a long run does not."""
@@ -67,6 +70,9 @@ def tune(trials: Trials, given: Settings) -> Settings | None:
     grid = GRID | ({"l1": FOBOS_L1} if given.learner == "fobos" else {})
     grid = {name: grid[name] for name in given.unset if not (name == "beta" and given.rates == "global")}
     best = given.filled()
+    for name in grid.keys() & {"beta", "l1", "l2"}:  # these are in the units of the gradients
+        grid[name] = [value * trials.unit for value in grid[name]]
+        best = replace(best, **{name: getattr(best, name) * trials.unit})
     candidates = [best, *(replace(best, alpha=alpha) for alpha in grid.get("alpha", [])[1::2])]
     tried: dict[Settings, float] = {}
     for done in range(ROUNDS):
