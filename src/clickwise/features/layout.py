@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any
 
 from clickwise.data.options import column_list
@@ -46,10 +47,13 @@ class Layout:
     domain: str | None = None
 
     def __post_init__(self) -> None:
+        for role in ROLES:  # a frame's columns may be numbered
+            if isinstance(getattr(self, role), Integral):
+                object.__setattr__(self, role, str(getattr(self, role)))
         for name in ("ignore", "allow", *KINDS):
             object.__setattr__(self, name, tuple(column_list(getattr(self, name))))
         given = [self.cross] if isinstance(self.cross, str) else self.cross
-        crosses = [column_list(c) if isinstance(c, str) else [":".join(c)] for c in given]
+        crosses = [column_list(c) if isinstance(c, str) else [":".join(map(str, c))] for c in given]
         object.__setattr__(self, "cross", tuple(cross for some in crosses for cross in some))
         if (self.successes is None) != (self.trials is None) or (self.label and self.trials):
             raise InputError("give either --label COL, or both --successes COL and --trials COL")

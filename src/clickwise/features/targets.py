@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickwise.data.batch import Batch
+from clickwise.data.values import plain_numbers
 from clickwise.features import conversions, placement
 from clickwise.features.bags import only_item
 from clickwise.features.keys import ID
@@ -56,6 +57,13 @@ def _base(batch: Batch, name: str, scale: str) -> np.ndarray:
     return np.clip(np.nan_to_num(values), -1e6, 1e6).astype(np.float32)
 
 
+def _reject_labels_read_as_tags(batch: Batch) -> None:
+    for row in np.flatnonzero(np.isnan(plain_numbers(batch.column(":label")))).tolist():
+        if (tag := batch.column(":tag")[row].as_py()) in ("1", "+1", "-1", "0"):
+            why = f"the label is missing, for a word that touches the bar is a tag; put a space after {tag}"
+            batch.reject(row, None, why)
+
+
 def _outcomes(batch: Batch, roles: Roles) -> tuple[np.ndarray, np.ndarray | None]:
     weights = None
     if roles.weight in batch.columns:
@@ -70,4 +78,6 @@ def _outcomes(batch: Batch, roles: Roles) -> tuple[np.ndarray, np.ndarray | None
         return shares, trials if weights is None else np.minimum(trials * weights, MAX_WEIGHT)
     if roles.converted_at:
         return conversions.labels(batch, roles), weights
+    if roles.label == ":label" and ":tag" in batch.columns:
+        _reject_labels_read_as_tags(batch)
     return batch.labels(str(roles.label), roles.positive), weights

@@ -195,7 +195,9 @@ class Model:
 
     def explain(self, row: Row) -> dict[str, float]:
         """Each feature's part in a row's log-odds, largest first. With "(intercept)", they sum to the whole."""
-        return next(self.explanations([row]))
+        from clickwise.model.one import as_dict
+
+        return next(self.explanations([as_dict(row)]))
 
     def explanations(
         self, data: Any, start: int = 0, **reading: Any
