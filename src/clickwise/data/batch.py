@@ -1,7 +1,7 @@
 """Some rows of a source: their columns, what those mean, and where each row came from."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,9 +109,13 @@ class Batch:
             for cell in cells
         )
 
-    def numbers(self, name: str) -> np.ndarray:
-        """float64, NaN if missing. Text and infinity are rejected."""
-        numbers = values.numbers(self.column(name), self.decimal)
+    def numbers(self, name: str, blanks: Container[str] = ()) -> np.ndarray:
+        """float64, NaN if missing or one of the lower-case `blanks`. Other text and infinity are rejected."""
+
+        def read(cell: str, decimal: str) -> float | None:
+            return np.nan if cell.strip().casefold() in blanks else read_number(cell, decimal)
+
+        numbers = values.numbers(self.column(name), self.decimal, read)
         if (wrong := np.isinf(numbers)).any():
             self.reject(wrong, name, self._why_no_number)
             numbers[wrong] = np.nan

@@ -7,6 +7,7 @@ from clickwise.data.arrays import from_numpy, from_texts, nulls_of, take, text_o
 from clickwise.data.batch import Batch
 from clickwise.data.values import numbers, texts
 from clickwise.features import words
+from clickwise.features.amounts import amounts
 from clickwise.features.keys import HUGE, ID, NAME, REAL, missing_key, salt_of
 from clickwise.features.rows import NO_FLOATS, Rows, offsets_of
 from clickwise.features.scalars import keys_of, rewritten
@@ -18,7 +19,7 @@ def encode(batch: Batch, column: Column, field: int) -> Rows:
     values = NO_FLOATS
     if column.kind == "real":
         offsets, keys = np.arange(len(batch) + 1), np.full(len(batch), salt_of(column.name, REAL), np.uint64)
-        values = np.clip(batch.numbers(column.name), -HUGE, HUGE).astype(np.float32)
+        values = np.clip(amounts(batch, column.name), -HUGE, HUGE).astype(np.float32)
     elif column.kind == "text":
         offsets, keys, _, _ = split_words(batch, column.name)
     else:

@@ -11,11 +11,12 @@ from clickwise.data.arrays import allocate
 from clickwise.data.batch import Batch
 from clickwise.data.spelling import normalised
 from clickwise.data.values import texts
-from clickwise.features import bags, crosses, maps, scalars
+from clickwise.features import bags, crosses, maps, others, scalars, scales
+from clickwise.features.amounts import amounts
 from clickwise.features.assemble import assemble
 from clickwise.features.keys import BIN, HOUR, ID, NEEDS_NORMALISING, WEEKDAY
 from clickwise.features.rows import NO_FLOATS, Rows
-from clickwise.features.schema import BAGS, Column, Schema
+from clickwise.features.schema import BAGS, OTHERS, Column, Schema
 from clickwise.features.targets import targets
 
 PARTS = {"category": (ID,), "number": (BIN,), "integer": (BIN, ID), "time": (HOUR, WEEKDAY)}
@@ -44,6 +45,7 @@ class Encoder:
             [(column.name, part, column.edges) for _, column, part in self.scalars]
         )
         self.crosses = crosses.table_of(schema)
+        self.scales = scales.table_of(schema.divisors)
         self._fields = np.empty(0, np.uint16)
 
     def columns(self, outcomes: bool) -> list[str]:
@@ -58,10 +60,17 @@ class Encoder:
 
     def uncrossed(self, batch: Batch, outcomes: bool = False) -> Rows:
         """Like `encode`, but far smaller where there are many crosses; `slices` adds them."""
-        rows = maps.encode(batch, self.bags) if self.bags and not self.scalars else None
+        rows = maps.encode(self.completed(batch), self.bags) if self.bags and not self.scalars else None
         if rows is None:
             rows = self._features(batch)
+        if self.schema.divisors:
+            rows = rows if len(rows.values) else rows._replace(values=np.ones(len(rows.keys), np.float32))
+            scales.divide(self.scales, rows.keys, rows.values)
         return rows._replace(**targets(batch, self.schema.roles, outcomes), columns=len(self.schema.columns))
+
+    def completed(self, batch: Batch) -> Batch:
+        """The batch with every column that is made from its own."""
+        return others.gathered(batch, self.schema) if self.schema.has_others else batch
 
     def _features(self, batch: Batch) -> Rows:
         keys = self.scalar_keys(batch)
@@ -69,7 +78,10 @@ class Encoder:
             np.arange(len(batch) + 1) * keys.shape[1], keys.reshape(-1), NO_FLOATS, self._tiled(keys.size)
         )
         if self.bags:
-            parts = [bags.encode(batch, column, field) for field, column in self.bags]
+            parts = [
+                bags.encode(self.completed(batch) if column.name == OTHERS else batch, column, field)
+                for field, column in self.bags
+            ]
             rows = assemble([rows, *parts] if self.scalars else parts)
         return rows
 
@@ -114,8 +126,8 @@ def _cells(batch: Batch, column: Column) -> pa.Array | np.ndarray:
     if cells.type.id not in scalars.READABLE:
         if pa.types.is_nested(cells.type):
             return bags.only_item(batch, column.name)
-        return texts(cells) if column.kind == "category" else batch.numbers(column.name)
-    return cells if batch.plain_numbers or column.kind == "category" else batch.numbers(column.name)
+        return texts(cells) if column.kind == "category" else amounts(batch, column.name)
+    return cells if batch.plain_numbers or column.kind == "category" else amounts(batch, column.name)
 
 
 def _again(batch: Batch, column: Column, need: int) -> pa.Array | np.ndarray | None:
@@ -124,4 +136,4 @@ def _again(batch: Batch, column: Column, need: int) -> pa.Array | np.ndarray | N
         return None
     if column.kind == "category" and need == NEEDS_NORMALISING:
         return scalars.rewritten(_cells(batch, column), normalised)
-    return batch.numbers(column.name)
+    return amounts(batch, column.name)

@@ -13,7 +13,7 @@ from clickwise.data.batch import Batch
 from clickwise.data.spelling import EITHER
 from clickwise.data.times import detect_style
 from clickwise.errors import InputError
-from clickwise.features import numeric
+from clickwise.features import bags, numeric, scales
 from clickwise.features.keys import ID
 from clickwise.features.scalars import keys_of
 from clickwise.features.schema import Column, Kind, Schema, matching
@@ -23,6 +23,8 @@ FEWEST_ROWS = 100  # to call a column unique
 REPEATS = 2e-4  # the share of repeated values that a unique column may have; ids of 10^8 users have more
 NUMBERS = 0.9  # the share of distinct values that must be numbers; the rest are then bad rows
 _GLANCE = 200
+_TRIPLE = re.compile(r"\d\d?([.-])\d\d?\1\d\d?")
+_DATE_NAME = re.compile(r"dat[eau]|day|time|fecha|(^|_)(dt|at|on|tag|when|created)$", re.IGNORECASE)
 _PADDED = re.compile(r"\s*0\d+\s*")
 
 
@@ -52,7 +54,7 @@ def from_first_value(row: Batch, name: str, declared: Kind | None) -> Column:
     cells = row.column(name)
     if declared or pa.types.is_nested(cells.type):
         return Column(name, declared or _nested_kind(cells))
-    if (style := detect_style(row, name)) is not None:
+    if (style := _time_style(row, name)) is not None:
         return Column(name, "time", style=style)
     value, named = values.plain_numbers(cells, row.decimal)[0], numeric.named_as(name)
     typed = cells.type in (pa.int64(), pa.float64())
@@ -86,7 +88,7 @@ def _column(window: Batch, name: str, positive: np.ndarray, declared: Kind | Non
     if declared not in (None, "number"):
         return Column(name, declared)
     if not declared:
-        if (style := detect_style(window, name)) is not None:
+        if (style := _time_style(window, name)) is not None:
             return Column(name, "time", style=style)
         if not _mostly_numbers(window, name):
             return Column(name, "text" if _is_prose(cells) else "category")
@@ -105,6 +107,29 @@ def _column(window: Batch, name: str, positive: np.ndarray, declared: Kind | Non
     elif not declared and numeric.named_as(name) == "category":
         kind = "category"
     return Column(name, kind, () if kind == "category" else edges)
+
+
+def _time_style(window: Batch, name: str) -> int | None:
+    """Versions and codes such as 1.2.10 can be read as dates. Unless the name says so, only padded ones are."""
+    cells = [cell.strip() for cell in window.column(name)[:_GLANCE].to_pylist() if isinstance(cell, str)]
+    triples = [cell for cell in cells if _TRIPLE.fullmatch(cell)]
+    coded = 2 * len(triples) > len(list(filter(None, cells))) and not _DATE_NAME.search(name)
+    unlike = numeric.named_as(name) == "category" or any(len(cell) < 8 for cell in triples)
+    if coded and unlike and window.options.day_first is None:
+        return None
+    return detect_style(window, name)
+
+
+def with_divisors(schema: Schema, window: Batch) -> Schema:
+    """Note the real values that are too large to share a learning rate with the rest."""
+    found: list[tuple[int, float]] = []
+    window = window.slice(0, len(window))  # a slice keeps its rejections to itself
+    for column in schema.columns:
+        if column.kind == "real" or (
+            column.kind == "sparse" and (np.abs(bags.items(window, column)[2]) > scales.LARGE).any()
+        ):
+            found += scales.divisors(*bags.encode(window, column, 0)[1:3])
+    return replace(schema, divisors=tuple(found))
 
 
 def _nested_kind(cells: pa.Array) -> Kind:

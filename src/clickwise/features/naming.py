@@ -8,6 +8,7 @@ import numpy as np
 from clickwise.data.batch import Batch
 from clickwise.data.values import cell_text
 from clickwise.features import bags
+from clickwise.features.amounts import amounts
 from clickwise.features.encoder import Encoder
 from clickwise.features.keys import BIN, HOUR, HUGE, ID, cross_key, real_feature
 from clickwise.features.schema import Column
@@ -21,12 +22,16 @@ class Namer:
     """Names features of one batch as `column=value`. This is Python's pace: ask for thousands, not millions."""
 
     def __init__(self, encoder: Encoder, batch: Batch) -> None:
-        self._encoder, self._batch = encoder, batch
+        self._encoder, self._batch = encoder, encoder.completed(batch)
+        self._divisors = dict(encoder.schema.divisors)
         self._keys = encoder.scalar_keys(batch)
         self._positions: dict[int, list[int]] = {}
         for position, scalar in enumerate(encoder.scalars):
             self._positions.setdefault(scalar.field, []).append(position)
-        self._numbers, self._times = functools.cache(batch.numbers), functools.cache(batch.times)
+        self._numbers, self._times = (
+            functools.cache(functools.partial(amounts, batch)),
+            functools.cache(batch.times),
+        )
         self._bag, self._features = (
             functools.cache(self._read_bag),
             functools.lru_cache(4096)(self._read_features),
@@ -56,7 +61,9 @@ class Namer:
             for at in range(offsets[row], offsets[row + 1]):
                 value = values[at] if len(values) else 1.0
                 odd = "" if abs(value) < HUGE else " (too large)" if value == value else f" {MISSING}"
-                found[int(real_feature(keys[at], value)[0])] = _join(columns[field].name, names(at)) + odd
+                own = int(real_feature(keys[at], value)[0])
+                divided = f" / {self._divisors[own]:.0f}" if own in self._divisors else ""
+                found[own] = _join(columns[field].name, names(at)) + odd + divided
         return found
 
     def _read_bag(self, field: int) -> tuple:

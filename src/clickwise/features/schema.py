@@ -1,6 +1,7 @@
 """How a model reads a table: what each column is, which are crossed, and which hold the label and its kin."""
 
 import fnmatch
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from clickwise.errors import InputError, suggest
 MAX_COLUMNS = 10_000
 MAX_CROSSES = 50_000
 MAX_CROSS_ORDER = 4
+OTHERS = "(other keys)"  # the column of features/others.py
 
 Kind = Literal["category", "number", "integer", "time", "real", "list", "text", "sparse"]
 BAGS = ("real", "list", "text", "sparse")  # kinds whose features carry values, or vary in number
@@ -88,6 +90,8 @@ class Schema:
     declared: tuple[tuple[str, Kind], ...] = ()  # pattern, and the kind that the user gave it
     names: tuple[str, ...] = ()  # the header that was given to a file without one
     open: bool = False  # whether learning takes in columns that it has not met
+    late: int = 0  # of those, how many came after the first row, with a small number
+    divisors: tuple[tuple[int, float], ...] = ()  # by key, for real values that are large
     signals: tuple[tuple[str, str], ...] = ()  # column and "signal@version", if a registry vetted it
     platform: str | None = None
     domain: str | None = None
@@ -102,6 +106,10 @@ class Schema:
     @property
     def column_names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @functools.cached_property
+    def has_others(self) -> bool:
+        return OTHERS in self.column_names
 
     def crosses(self) -> list[tuple[int, ...]]:
         """The columns of each cross, by index. A wildcard crosses a column with itself only if it is a list."""

@@ -15,7 +15,7 @@ import numpy as np
 from clickwise.data import spelling
 from clickwise.data.cells import byte, is_missing, trimmed
 from clickwise.data.times import number_time, parse_time
-from clickwise.features import crosses, keys, scalars, words
+from clickwise.features import crosses, keys, scalars, scales, words
 from clickwise.features.assemble import tidy
 from clickwise.features.encoder import Encoder
 from clickwise.features.keys import BIN, ID, NAME, NEEDS_NORMALISING, NEEDS_READING, REAL
@@ -54,7 +54,13 @@ class Packer:
             (part, salt, i, column.style) for (i, column, part), salt in zip(features, salts, strict=True)
         ]
         sizes = len(encoder.scalars), len(encoder.schema.columns)
-        self.plan = (np.array(steps, np.int64).reshape(-1, 4), how.edges, encoder.crosses, *sizes)
+        self.plan = (
+            np.array(steps, np.int64).reshape(-1, 4),
+            how.edges,
+            encoder.crosses,
+            *sizes,
+            *encoder.scales,
+        )
         self._cleaners = [words.simplified if part == WORDS else spelling.normalised for *_, part in features]
 
     def picker(self, like: Iterable[Any]) -> Callable[[Any], Any]:
@@ -203,7 +209,7 @@ def _walk(
     plan: Any, packed: bytes, out: np.ndarray, values: np.ndarray, fields: np.ndarray
 ) -> tuple[int, int]:
     """Write each column's features. Return their number, and what the row still needs."""
-    steps, edges, _, single, _ = plan
+    steps, edges, _, single, _, _, _ = plan
     limit = address_of(packed) + len(packed)
     at = _next(address_of(packed))[2]
     needs = 0
@@ -243,7 +249,7 @@ def encode_packed(plan: Any, packed: bytes, normalised: bool) -> tuple[Any, ...]
 @kernel
 def encode_within(plan: Any, packed: bytes, normalised: bool, room: Any) -> tuple[Any, ...]:
     """`encode_packed`, into the four arrays of `room` if they are long enough."""
-    steps, _, cross_table, single, columns = plan
+    steps, _, cross_table, single, columns, divided, factors = plan
     offsets, out, values, fields = room
     bagged = len(steps) > single
     most = len(packed) + 1 if bagged else single  # every feature takes a byte or more
@@ -258,6 +264,7 @@ def encode_within(plan: Any, packed: bytes, normalised: bool, room: Any) -> tupl
     if bagged:
         tidy(offsets, out, values, fields)
         out, values, fields = out[: offsets[1]], values[: offsets[1]], fields[: offsets[1]]
+        scales.divide((divided, factors), out, values)
     if len(cross_table):
         total = crosses.count(offsets, fields, cross_table, columns)[0]
         if total > crosses.MAX_FEATURES:

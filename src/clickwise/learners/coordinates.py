@@ -16,6 +16,8 @@ from clickwise.learners.settings import RATES, Settings
 
 NO_SLOTS = np.empty(0, np.uint32)
 _BLOCK = 1 << 18
+HEAVY = 1e6  # a weight that is safe with any value
+_STEEPEST = 1e15  # gradient
 
 
 class Coordinates:
@@ -67,7 +69,7 @@ class Coordinates:
     ) -> np.ndarray:
         margins, work = np.empty(rows.size), work_area(rows.longest())
         targets = (
-            (rows.labels, rows.weights, self._ticks(rows)) if learn else (NO_FLOATS, NO_FLOATS, NO_DOUBLES)
+            (rows.labels, _bounded(rows), self._ticks(rows)) if learn else (NO_FLOATS, NO_FLOATS, NO_DOUBLES)
         )
         features = (rows.offsets, slots, rows.values, rows.base)
         loop.sweep(self.how, self.state, features, targets, work, (margins, uncertainties), pairs)
@@ -110,6 +112,15 @@ class Coordinates:
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         self.state = loop.State(*(arrays[name] for name in loop.State._fields))
+
+
+def _bounded(rows: Rows) -> np.ndarray:
+    """The rows' weights, lowered where the square of one times a value would overflow a stored sum."""
+    if not len(rows.values) or rows.weights.max(initial=0) <= HEAVY:
+        return rows.weights
+    largest = np.ones(rows.size, np.float32)
+    np.maximum.at(largest, rows.owners(), np.abs(rows.values))
+    return np.minimum(rows.weights, np.maximum(_STEEPEST / largest, HEAVY))
 
 
 def work_area(longest: int) -> np.ndarray:

@@ -9,8 +9,10 @@ import numpy as np
 from clickwise.data.batch import Batch
 from clickwise.data.spelling import label_value
 from clickwise.errors import InputError
+from clickwise.features import others
 from clickwise.features.targets import MAX_WEIGHT
 from clickwise.learners.contract import probabilities
+from clickwise.learners.coordinates import HEAVY
 from clickwise.model import one, pieces, sampling
 from clickwise.model.calibrated_one import OneCalibrated
 from clickwise.model.pieces import Piece
@@ -20,24 +22,26 @@ if TYPE_CHECKING:
 
 Row = Mapping[str, Any]
 SAMPLED = 256  # rows held at most, from which features are named
+SAMPLED_KEYS = 1000  # and keys in them, beyond the columns
 
 
 class ByRow:
     """The caller holds the model's lock."""
 
     def __init__(self, model: "Model") -> None:
-        self._model, self._reader = model, one.OneRow(model.encoder)
+        self._model, self._reader = model, one.OneRow(model.encoder, wary=not model.schema.open)
         self._calls = OneCalibrated(self._reader)
         self._labels: dict[Any, float] = {}
         self._passed_over: set[str] = set()
         self._sample: list[Row] = []
+        self._keys: set[str] = set()
         self._until_sampled = self._sampled = 0
         self.refresh()
 
     def refresh(self) -> None:
         """Take up the model's schema and arrays again, when next they are needed."""
         if self._reader.encoder is not self._model.encoder:
-            self._reader = one.OneRow(self._model.encoder)
+            self._reader = one.OneRow(self._model.encoder, wary=not self._model.schema.open)
         if self._calls.reader is not self._reader:
             self._calls = OneCalibrated(self._reader)
         self._open, self._weight = self._model.schema.open, self._model.schema.roles.weight
@@ -66,7 +70,7 @@ class ByRow:
             self._take_in(row)
         if self._learn is None:
             self._learn = self._calls.trainer(self._model.learner, self._model.contents.metrics)
-        if (probability := self._learn(row, outcome, weight)) < 0.0:
+        if weight > HEAVY or (probability := self._learn(row, outcome, weight)) < 0.0:
             probability = self._learn_generally(row, outcome, weight)
         self._until_sampled -= 1
         if self._until_sampled < 0:
@@ -94,6 +98,8 @@ class ByRow:
     def _take_in(self, row: Row) -> None:
         """Add the row's new keys to the schema, if the row is sound."""
         model = self._model
+        if model.schema.has_others and others.in_row(row, self._reader.known, model.schema) is not None:
+            return
         batch = one.batch_of([row], model.encoder)
         encoder = pieces.grown(
             model.encoder, batch, list(pieces.new_columns(batch, model.schema, self._passed_over))
@@ -125,12 +131,14 @@ class ByRow:
         self._sample.append(dict(row))
         self._sampled += 1
         self._until_sampled = min(self._sampled // SAMPLED * 64, 1000)
-        if len(self._sample) == SAMPLED:
+        self._keys.update(row)
+        if len(self._sample) == SAMPLED or len(self._keys) > len(self._reader.known) + SAMPLED_KEYS:
             self.settle()
 
     def settle(self) -> None:
         """Name the influential features among the rows held."""
         encoder, sample, self._sample = self._model.encoder, self._sample, []
+        self._keys.clear()
         if sample:
             batch: Batch = one.batch_of(sample, encoder)
             self._model.contents.names.glance(

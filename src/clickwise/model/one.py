@@ -8,11 +8,13 @@ import numpy as np
 from clickwise.data.batch import Batch
 from clickwise.data.options import loose
 from clickwise.data.records import columns_of, flatten
-from clickwise.errors import InputError
+from clickwise.errors import InputError, notice
 from clickwise.evaluation.metrics import Metrics, record
 from clickwise.features.encoder import Encoder
 from clickwise.features.keys import NEEDS_NORMALISING, NEEDS_READING
+from clickwise.features.others import in_row
 from clickwise.features.rows import Rows
+from clickwise.features.schema import OTHERS
 from clickwise.features.single import UNPACKED, Packer, encode_packed, encode_within
 from clickwise.jit import brief_kernel, direct, inline, kernel
 from clickwise.learners import loop, pairs
@@ -23,6 +25,7 @@ from clickwise.learners.serving import Serving
 from clickwise.learners.table import FILTERED, USED, find_slots, take_slots
 from clickwise.model.box import Box, borrowed
 from clickwise.model.pieces import adapted
+from clickwise.model.strangers import none_of_the_columns
 
 NO_ROOM = NEEDS_READING + 1
 USUAL = 120  # features in a row
@@ -118,8 +121,9 @@ def _sweep(
 class OneRow:
     """Reads dicts by one schema."""
 
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder, self.packer = encoder, Packer(encoder)
+    def __init__(self, encoder: Encoder, wary: bool = False) -> None:
+        """If `wary`, it tells of the first row whose keys are all unknown."""
+        self.encoder, self.packer, self._wary = encoder, Packer(encoder), wary
         self.known = {*self.packer.names, *encoder.schema.roles.columns()}
 
     def values(self, row: Mapping[str, Any]) -> Any:
@@ -132,9 +136,19 @@ class OneRow:
         row = as_dict(row)
         if self.known.issuperset(row):
             return list(map(row.get, self.packer.names))
+        if self.encoder.schema.has_others:
+            if (rest := in_row(row, self.known, self.encoder.schema)) is None:
+                return [NotImplemented] * len(self.packer.names)  # unpackable, so it goes the batch's way
+            named = {str(key): value for key, value in row.items()} | {OTHERS: rest}
+            return list(map(named.get, self.packer.names))
         others = {
             loose(name): value for name, value in flatten(row).items() if name not in self.known & row.keys()
         }
+        if self._wary and self.known.isdisjoint(row) and others:
+            starts = tuple(map(loose, self.packer.names))  # a sparse column's keys are dotted
+            if starts and not any(name in starts or name.rpartition(".")[0] in starts for name in others):
+                notice(none_of_the_columns("a row", self.encoder.schema, map(str, row)) + ".")
+                self._wary = False
         return [row[name] if name in row else others.get(loose(name)) for name in self.packer.names]
 
     def rows(self, row: Mapping[str, Any]) -> Rows:

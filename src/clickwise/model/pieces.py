@@ -1,6 +1,7 @@
 """A source as a stream of encoded pieces. Parsing and encoding run ahead in threads."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -12,11 +13,13 @@ from clickwise.data.options import loose
 from clickwise.data.source import Progress, Source
 from clickwise.data.values import texts
 from clickwise.errors import notice
+from clickwise.features import others
 from clickwise.features.bags import gather
 from clickwise.features.encoder import Encoder
 from clickwise.features.infer import from_first_value
 from clickwise.features.rows import Rows
-from clickwise.features.schema import Schema
+from clickwise.features.schema import OTHERS, Column, Schema
+from clickwise.model.strangers import Strangers
 
 T = TypeVar("T")
 
@@ -60,7 +63,7 @@ def to_learn(
     columns = wanted(source, encoder, True, extra)
     everything = encoder.schema.open or source.open_ended
     if everything and not source.open_ended:
-        for name in columns:
+        for name in encoder.schema.roles.outcomes() if encoder.schema.has_others else columns:
             source.find(name)
     passed_over: set[str] = set()
 
@@ -71,7 +74,9 @@ def to_learn(
     def work(batch: Batch) -> Piece:
         return encode(adapted(batch, encoder, extra) if everything else batch, encoder)
 
+    strangers = Strangers(source, encoder.schema, wary=not encoder.schema.open)
     for piece in source.stream(work, None if everything else columns, progress=progress):
+        strangers.see(piece.batch)
         new = new_columns(piece.batch, encoder.schema, passed_over) if everything else {}
         if not encoder.schema.open:
             for name in sorted(new.keys() - set(source.columns)):
@@ -79,13 +84,19 @@ def to_learn(
             passed_over.update(new)
         elif new or piece.encoder is not encoder:
             start = 0
-            for stop in [*sorted(set(new.values())), len(piece.batch)]:
-                if stop > start:
+            while new:
+                if (stop := min(new.values())) > start:
                     yield encode(piece.batch.slice(start, stop), encoder)
-                names = [name for name, row in new.items() if row == stop]
+                names, before = [name for name, row in new.items() if row == stop], encoder.schema
                 encoder, start = grown(encoder, piece.batch.slice(stop, stop + 1), names), stop
+                new = {name: row for name, row in new.items() if row > stop}
+                if encoder.schema.has_others != before.has_others:  # small numbers make no columns from here
+                    rest = new_columns(piece.batch.slice(stop, len(piece.batch)), encoder.schema, passed_over)
+                    new = {name: stop + row for name, row in rest.items()}
+            yield encode(piece.batch.slice(start, len(piece.batch)), encoder)
             continue
         yield piece
+    strangers.tell()
 
 
 def scored(
@@ -99,19 +110,36 @@ def scored(
 ) -> Iterator[T]:
     """`work(piece)` for each piece in order, done in the reading threads. It must change nothing."""
     whole = source.open_ended and any(column.kind == "sparse" for _, column in encoder.bags)
+    whole |= encoder.schema.has_others
+    strangers = Strangers(source, encoder.schema, wary=bool(source.paths) or not encoder.schema.open)
 
     def run(batch: Batch) -> T:
         batch = adapted(batch, encoder, extra) if whole else batch
+        strangers.see(batch)
         return work(Piece(batch, encoder.uncrossed(batch, outcomes), encoder))
 
-    return source.stream(run, None if whole else wanted(source, encoder, outcomes, extra), progress=progress)
+    columns = None if whole else wanted(source, encoder, outcomes, extra)
+    yield from source.stream(run, columns, progress=progress)
+    strangers.tell()
 
 
 def grown(encoder: Encoder, row: Batch, names: Sequence[str]) -> Encoder:
     """An encoder that also has these columns, judged by their values in one row."""
     schema = encoder.schema
-    columns = [from_first_value(row, name, schema.declared_kind(name)) for name in names]
-    return Encoder(schema.with_columns(columns)) if columns else encoder
+    columns, late, gathers = [], schema.late, schema.has_others
+    for name in names:
+        wordlike = (
+            bool(schema.columns)
+            and others.may_take(schema, name)
+            and not np.isnan(others.small(row, name)[0])
+        )
+        if not wordlike or late < others.LATE:
+            columns.append(from_first_value(row, name, schema.declared_kind(name)))
+            late += wordlike
+        elif not gathers:
+            columns.append(Column(OTHERS, "sparse"))
+            gathers = True
+    return Encoder(replace(schema.with_columns(columns), late=late)) if columns else encoder
 
 
 def adapted(batch: Batch, encoder: Encoder, extra: Sequence[str] = ()) -> Batch:
@@ -143,6 +171,8 @@ def new_columns(batch: Batch, schema: Schema, passed_over: set[str]) -> dict[str
             filled = np.diff(values_of(cells, np.int32, 1)) > 0
         else:
             filled = ~nulls_of(texts(cells))
+        if schema.has_others and others.may_take(schema, name):
+            filled &= np.isnan(others.small(batch, name))
         if batch.bad is not None:
             filled &= ~batch.bad
         if filled.any():

@@ -164,8 +164,10 @@ def _split(
 
 def _start(feed: Feed, layout: Layout, given: Settings) -> Model:
     prepare.refuse_leaks(feed.schema, feed.window, layout)
-    settings, tuning = prepare.choose_settings(feed.window, feed.schema, given)
-    return Model.of(Contents(feed.schema, settings, kinds.create(settings), notes={"tuning": tuning}))
+    # A learning rate that the user gives is for the values as they stand.
+    schema = feed.schema if given.alpha is None else replace(feed.schema, divisors=())
+    settings, tuning = prepare.choose_settings(feed.window, schema, given)
+    return Model.of(Contents(schema, settings, kinds.create(settings), notes={"tuning": tuning}))
 
 
 def _go_on(model: Model, feed: Feed, layout: Layout, settings: Settings) -> Model:

@@ -41,6 +41,7 @@ def survey(source: Source, layout: Layout) -> tuple[Schema, Window]:
         schema = layout.policy.restricted(schema, names)
         names = [name for name in names if not schema.ignores(name)]
     schema = infer.infer(schema, window.batch, window.positive, names, layout.allow)
+    schema = infer.with_divisors(schema, window.batch)
     if (
         schema.open
     ):  # more namespaces may come, but a cross of none so far is likelier a slip, such as VW's "u:a"
