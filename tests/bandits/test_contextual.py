@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 import clickwise as cw
 from clickwise.bandits import ContextualBandit, laplace
 from clickwise.bandits.contextual import POLICIES
+from clickwise.model.one import batch_of
 
 ADS = ["shoes", "books", "games"]
 LIKES = {"phone": "games", "tablet": "books", "desktop": "shoes"}
@@ -216,3 +217,17 @@ def test_threads_share_one():
     with ThreadPoolExecutor(4) as threads:
         runs = list(threads.map(lambda seed: play(bandit, 1500, seed), range(4)))
     assert np.mean([run[-200:] for run in runs]) > 0.8
+
+
+def test_candidates_are_encoded_together_as_they_would_be_alone():
+    offer = [
+        {"id": "cafe\u0301", "price": 2.5, "tags": ["a", "b", "a"], "size": 3},
+        {"id": 7, "price": None, "tags": []},
+        {"id": "x", "price": 0.0, "tags": ["新闻"], "size": 1},
+    ]
+    bandit = ContextualBandit()
+    bandit.update(offer[0], 1)
+    side = bandit._scorer.pairing.candidate
+    for rows in (offer, [*offer, {"id": "y", "price": "$3"}]):
+        together, alone = side.each(rows), side.encoder.encode(batch_of(rows, side.encoder))
+        assert [array.tolist() for array in together[:4]] == [array.tolist() for array in alone[:4]]

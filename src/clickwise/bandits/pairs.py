@@ -9,10 +9,12 @@ import numpy as np
 from clickwise.data.options import loose
 from clickwise.errors import InputError
 from clickwise.features import crosses
+from clickwise.features.assemble import tidy
 from clickwise.features.encoder import Encoder
+from clickwise.features.keys import NEEDS_READING
 from clickwise.features.rows import Rows, concatenate
 from clickwise.features.schema import MAX_CROSS_ORDER, Roles, Schema
-from clickwise.features.single import encode_packed
+from clickwise.features.single import _walk
 from clickwise.jit import direct, kernel, lean_kernel
 from clickwise.model.one import OneRow
 
@@ -101,23 +103,35 @@ class Pairing(NamedTuple):
 def _encode_each(plan: Any, packed: bytes, lengths: np.ndarray, normalised: bool) -> tuple[Any, ...]:
     """What the rows still need, and their offsets, keys, values and fields."""
     bagged = len(plan[0]) > plan[3]
-    most = len(packed) + len(lengths) if bagged else len(lengths) * plan[3]
+    most = len(packed) + len(lengths) * (plan[3] + 1) if bagged else len(lengths) * plan[3]
     keys, fields = np.empty(most, np.uint64), np.empty(most, np.uint16)
     values, offsets = np.empty(most * bagged, np.float32), np.zeros(len(lengths) + 1, np.int64)
-    start = to = needs = 0
+    needs = _walk_each(plan, packed, lengths, offsets, keys, values, fields)
+    if bagged and not needs & NEEDS_READING:
+        tidy(offsets, keys, values, fields)
+    size = offsets[-1]
+    return needs & NEEDS_READING if normalised else needs, offsets, keys[:size], values[:size], fields[:size]
+
+
+@lean_kernel
+def _walk_each(
+    plan: Any,
+    packed: bytes,
+    lengths: np.ndarray,
+    offsets: np.ndarray,
+    keys: np.ndarray,
+    values: np.ndarray,
+    fields: np.ndarray,
+) -> int:
+    start = needs = 0
     for row in range(len(lengths)):
-        needs, _, own_keys, own_values, own_fields = encode_packed(
-            plan, packed[start : start + lengths[row]], normalised
-        )
-        if needs:
-            break
-        for i in range(len(own_keys)):
-            keys[to], fields[to] = own_keys[i], own_fields[i]
-            if bagged:
-                values[to] = own_values[i]
-            to += 1
-        start, offsets[row + 1] = start + lengths[row], to
-    return needs, offsets, keys[:to], values[:to], fields[:to]
+        to, end = offsets[row], start + lengths[row]
+        if len(values):
+            for i in range(to, to + plan[3]):
+                values[i] = 1.0
+        made, need = _walk(plan, packed[start:end], keys[to:], values[to:], fields[to:])
+        needs, start, offsets[row + 1] = needs | need, end, to + made
+    return needs
 
 
 @lean_kernel
