@@ -1,5 +1,5 @@
-from collections.abc import Callable
-from typing import Any
+import collections.abc
+import typing
 
 from .beta import Beta as Beta
 from .beta import fit_beta as fit_beta
@@ -16,4 +16,4 @@ from .tables import coins as coins
 from .tables import position as position
 from .tables import priors as priors
 
-delay: Callable[..., Any]
+delay: collections.abc.Callable[..., typing.Any]
