@@ -41,6 +41,7 @@ class Encoder:
             Scalar(i, column, part) for i, column in columns for part in PARTS.get(column.kind, ())
         ]
         self.bags = [(i, column) for i, column in columns if column.kind in BAGS]
+        self.amounts = [at for at, scalar in enumerate(self.scalars) if schema.dense and scalar.part == BIN]
         self.recipes = scalars.recipes(
             [(column.name, part, column.edges) for _, column, part in self.scalars]
         )
@@ -66,7 +67,16 @@ class Encoder:
         if self.schema.divisors:
             rows = rows if len(rows.values) else rows._replace(values=np.ones(len(rows.keys), np.float32))
             scales.divide(self.scales, rows.keys, rows.values)
+        if self.amounts:
+            numbers = [batch.numbers(self.scalars[at].column.name) for at in self.amounts]
+            rows = rows._replace(numbers=self.numbers(np.transpose(numbers)))
         return rows._replace(**targets(batch, self.schema.roles, outcomes), columns=len(self.schema.columns))
+
+    def numbers(self, amounts: np.ndarray) -> np.ndarray:
+        """`Rows.numbers`, from each row's value for each of `amounts`."""
+        numbers = np.full((len(amounts), len(self.schema.columns)), np.nan, np.float32)
+        numbers[:, [self.scalars[at].field for at in self.amounts]] = np.clip(amounts, -3e38, 3e38)
+        return numbers
 
     def completed(self, batch: Batch) -> Batch:
         """The batch with every column that is made from its own."""

@@ -8,7 +8,7 @@ import numpy as np
 NO_FLOATS = np.empty(0, np.float32)
 NO_DOUBLES = np.empty(0, np.float64)
 NO_KEYS = np.empty(0, np.uint64)
-_PER_ROW = ("labels", "weights", "base", "groups", "times", "slice_keys")
+_PER_ROW = ("labels", "weights", "base", "groups", "times", "slice_keys", "numbers")
 
 
 class Rows(NamedTuple):
@@ -27,6 +27,9 @@ class Rows(NamedTuple):
     groups: np.ndarray = NO_KEYS  # the query that the row belongs to
     times: np.ndarray = NO_DOUBLES  # seconds since 1970
     slice_keys: np.ndarray = NO_KEYS  # the slice that the row is calibrated in
+    numbers: np.ndarray = (
+        NO_FLOATS  # by row and column, unbinned and NaN for no number; if the schema is dense
+    )
     columns: int = 0  # in the schema, and so the first field that is a cross; 0 if not known
 
     @property

@@ -95,6 +95,7 @@ class Schema:
     signals: tuple[tuple[str, str], ...] = ()  # column and "signal@version", if a registry vetted it
     platform: str | None = None
     domain: str | None = None
+    dense: bool = False  # whether rows carry their numbers unbinned as well, as trees want them
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:

@@ -15,6 +15,8 @@ KINDS = {
     "linear": "clickwise.learners.linear:Linear",
     "factorization": "clickwise.learners.factorization:Factorization",
     "serving": "clickwise.learners.serving:Serving",
+    "trees": "clickwise.learners.trees:Trees",
+    "network": "clickwise.learners.network:Network",
     "calibrated": "clickwise.model.calibrated:Calibrated",
     "scores": "clickwise.model.calibrated:Scores",
 }

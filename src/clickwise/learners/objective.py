@@ -119,9 +119,7 @@ class Objective:
         given = (labels, weights, offset)
         if any(part is not None and np.shape(part) != (design.rows,) for part in given):
             raise InputError(f"labels, weights and offset need one value for each of {design.rows} rows")
-        self._targets = [
-            _NONE if part is None else np.require(part, np.float32, ["C", "W"]) for part in given
-        ]
+        self.targets = [_NONE if part is None else np.require(part, np.float32, ["C", "W"]) for part in given]
         self.l2 = (
             design.checked(np.asarray(l2)) if np.ndim(l2) else np.append(0.0, np.full(design.width - 1, l2))
         )
@@ -157,7 +155,7 @@ class Objective:
         w, self._point = self.design.checked(coefficients), None
 
         def work(block: Block, rows: slice, out: np.ndarray) -> float:
-            return _loss(*block, *(part[rows] for part in self._targets), w, self._bends[rows], out)
+            return _loss(*block, *(part[rows] for part in self.targets), w, self._bends[rows], out)
 
         loss, gradient = self.design.sum(work, size)
         self._point = w.copy()

@@ -28,6 +28,7 @@ from clickwise.model.pieces import adapted
 from clickwise.model.strangers import none_of_the_columns
 
 NO_ROOM = NEEDS_READING + 1
+_PLAIN = (int, float, type(None))
 USUAL = 120  # features in a row
 
 
@@ -125,6 +126,7 @@ class OneRow:
         """If `wary`, it tells of the first row whose keys are all unknown."""
         self.encoder, self.packer, self._wary = encoder, Packer(encoder), wary
         self.known = {*self.packer.names, *encoder.schema.roles.columns()}
+        self._amounts = [self.packer.names.index(encoder.scalars[at].column.name) for at in encoder.amounts]
 
     def values(self, row: Mapping[str, Any]) -> Any:
         """The row's value for each feature. An absent key is missing, unless it is nested or spelled otherwise."""
@@ -153,11 +155,14 @@ class OneRow:
 
     def rows(self, row: Mapping[str, Any]) -> Rows:
         """The row's features, with crosses and base, for any learner."""
-        values = self.values(row)
-        for normalised in (False, True) if self.encoder.schema.roles.base not in row else ():
+        values, encoder = self.values(row), self.encoder
+        amounts = [values[at] for at in self._amounts]
+        plain = encoder.schema.roles.base not in row and all(type(v) in _PLAIN for v in amounts)
+        for normalised in (False, True) if plain else ():
             needs, *arrays = encode_packed(self.packer.plan, self.packer.pack(values, normalised), normalised)
             if not needs:
-                return Rows(*arrays)._replace(columns=len(self.encoder.schema.columns))
+                rows = Rows(*arrays)._replace(columns=len(encoder.schema.columns))
+                return rows._replace(numbers=encoder.numbers(np.array([amounts], float))) if amounts else rows
         return self.encoder.encode(batch_of([row], self.encoder))
 
     def fused(self, function: Any, model: tuple[Any, ...]) -> Callable[..., float]:

@@ -26,6 +26,7 @@ from clickwise.model.stored import Contents
 from clickwise.training import examination, prepare, resume
 from clickwise.training.feed import Feed
 from clickwise.training.maturity import Maturity
+from clickwise.training.solving import Solving
 from clickwise.training.window import Window
 
 
@@ -68,7 +69,8 @@ def fit(
 ) -> Run:
     """`options` are the keywords of `cw.train`."""
     options = dict(options)
-    data = with_arrays(data, options)
+    data, solver = with_arrays(data, options), options.pop("solver", None)
+    solving = None if solver is None else Solving(solver, options)
     routine, period, reading = Routine.take(options), Period.take(options), ReadOptions.take(options)
     layout, given = Layout.take(options), Settings.given(options)
     layout, maturity = examination.take(options, layout), Maturity(options)
@@ -108,7 +110,7 @@ def fit(
         if watch is not None:
             watch.start(feed.source, model.schema)
         metrics, before = None if earlier is None else Metrics(), model.metrics.rows
-        _learn(model, feed, watch, metrics)
+        _learn(model, feed, watch, metrics, solving)
         if not feed.misled():
             break
         earlier = routine.earlier()
@@ -129,6 +131,8 @@ def fit(
         notice(
             f"{'Every' if summary.positives else 'No'} row of {source.name} has the event; check the label."
         )
+    if solving is not None:
+        solving.finish(model.contents)
     recorder.write(model.contents.notes, source, summary.rows, parent, test)
     maturity.write(model.contents.notes)
     return Run(model, summary, source, test)
@@ -181,11 +185,16 @@ def _go_on(model: Model, feed: Feed, layout: Layout, settings: Settings) -> Mode
     return model
 
 
-def _learn(model: Model, feed: Feed, watch: Watch | None, metrics: Metrics | None) -> None:
+def _learn(
+    model: Model, feed: Feed, watch: Watch | None, metrics: Metrics | None, solving: Solving | None
+) -> None:
     """One pass. The rows are checked against the last run's profile, and leave one for the next."""
     encoder, notes = model.encoder, model.contents.notes
     sample = drift.recent(encoder, feed.window.batch)
     drift.tell(feed.source.name, encoder, sample, model.learner, notes.get("profile", {}), sample.size)
-    collections.deque(learn_pieces(model.contents, feed.pieces(encoder, watch), watch, metrics), maxlen=0)
+    pieces = feed.pieces(encoder, watch)
+    if solving is not None:
+        pieces = solving.keep(pieces, model.settings)
+    collections.deque(learn_pieces(model.contents, pieces, watch, metrics), maxlen=0)
     if sample.size >= drift.FEWEST:
         notes["profile"] = drift.profile(encoder, sample, model.learner)

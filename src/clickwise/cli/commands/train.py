@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from clickwise.cli import daily, hidden, output, training
-from clickwise.cli.options import Data, Json, Panel, Report, Slice, shares
+from clickwise.cli.options import Data, Json, Panel, Report, Slice, option, shares
 from clickwise.cli.reading import check_output, reading
 
 PANEL = Panel.PREDICT
@@ -32,6 +32,9 @@ def command(
     biases: dict[str, Any],
     registry: dict[str, Any],
     read: dict[str, Any],
+    solver: Annotated[
+        str | None, option("NAME", "Fit all rows at once: trust-region, lbfgs or sgd.", training.LEARNING)
+    ] = None,
     report: Report = None,
     slice: Slice = None,
     as_json: Json = False,
@@ -45,7 +48,7 @@ def command(
     reporter = Reporter.asked(report, slice)
     with output.progress("Training") as progress:
         options = {**outcome, **columns, **learning, **calibration, **registry, **read, **routine, **biases}
-        run = fit(data, options, reporter, progress)
+        run = fit(data, options | {"solver": solver}, reporter, progress)
     model = run.model
     model.save(out)
     if reporter:
@@ -53,6 +56,7 @@ def command(
     size = model.learner.size()
     if as_json:
         facts = {"bad_rows": run.source.bad_rows.count, "schema": model.schema, "settings": model.settings}
+        facts["solver"] = model.contents.notes["solver"] if solver else None
         output.print_json(asdict(run.metrics) | size._asdict() | facts | {"test": run.test})
         return
     output.print_table(*describe.columns(model.schema))
