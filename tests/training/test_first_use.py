@@ -142,3 +142,12 @@ def test_a_placeholder_among_numbers_is_missing():
     assert "x=(missing)" in model.explain(marked.iloc[0])
     with pytest.raises(cw.InputError, match="--categorical x"):
         model.predict_one({"x": "SW1A"})
+
+
+def test_vectors_of_words_do_not_depend_on_batching():
+    rng = np.random.default_rng(0)
+    rows = [{f"w{word}": 1 for word in rng.integers(0, 60, 6)} for _ in range(300)]
+    labels = (rng.random(300) < 0.3).tolist()
+    single, batch = cw.Model(learner="fm"), cw.Model(learner="fm")
+    before = [single.learn_one(row, label) for row, label in zip(rows, labels, strict=True)]
+    assert batch.learn(rows, label=labels) == pytest.approx(before, abs=1e-9)

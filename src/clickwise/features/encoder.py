@@ -68,7 +68,7 @@ class Encoder:
             rows = rows if len(rows.values) else rows._replace(values=np.ones(len(rows.keys), np.float32))
             scales.divide(self.scales, rows.keys, rows.values)
         if self.amounts:
-            numbers = [batch.numbers(self.scalars[at].column.name) for at in self.amounts]
+            numbers = [amounts(batch, self.scalars[at].column.name) for at in self.amounts]
             rows = rows._replace(numbers=self.numbers(np.transpose(numbers)))
         return rows._replace(**targets(batch, self.schema.roles, outcomes), columns=len(self.schema.columns))
 

@@ -37,7 +37,7 @@ def small(batch: Batch, name: str) -> np.ndarray:
 def gathered(batch: Batch, schema: Schema) -> Batch:
     """The batch with the sparse column as well."""
     known = set(schema.column_names)
-    names = [name for name in batch.names if name not in known and may_take(schema, name)]
+    names = sorted(name for name in batch.names if name not in known and may_take(schema, name))
     batch = batch.slice(0, len(batch))
     found = []
     for place, name in enumerate(names):
@@ -64,4 +64,4 @@ def in_row(row: Mapping[Any, Any], known: set[str], schema: Schema) -> dict[str,
         if type(value) not in (int, float) or not abs(value) <= SMALL or not may_take(schema, name):
             return None
         found[name] = value
-    return found
+    return dict(sorted(found.items()))  # as in a batch, for the order decides how vectors start
