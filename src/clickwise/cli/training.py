@@ -72,7 +72,7 @@ def calibration(
 
 def learning(
     learner: Annotated[
-        Text, option("NAME", "ftrl (default), ogd, ogd-count, fobos, rda, fm or ffm.", LEARNING)
+        Text, option("NAME", "ftrl (default), ogd, ogd-count, fobos, rda, fm, ffm or race.", LEARNING)
     ] = None,
     alpha: Annotated[
         float | None, option("A", "Learning rate. Tuned if left out, like the next four.", LEARNING)

@@ -100,6 +100,17 @@ class Coordinates:
         """Set what `read` returns, so that learning can go on from weights found some other way."""
         loop.write(self.how, self.state, slots, np.array([weights, evidence], np.float64))
 
+    def fade(self, features: int, kept: float) -> None:
+        """Keep only a share of every weight's evidence. The weights stay, and learn faster again."""
+        bias = self.read()
+        for first in range(1, max(features, 1) + 1, _BLOCK):
+            slots = np.arange(first, min(first + _BLOCK, features + 1), dtype=np.uint32)
+            weights, evidence = np.hstack([bias, self.read(slots)[:, 1:]])
+            self.write(slots, weights, evidence * kept)
+        if (counts := self.how[2].counts) >= 0:
+            self.state.extra[:, counts : counts + 2] *= kept
+            self.state.bias[loop.EXTRA + counts : loop.EXTRA + counts + 2] *= kept
+
     def keep(self, slots: np.ndarray) -> None:
         """Follow `Table.keep`."""
         for array in (self.state.cells, self.state.extra):

@@ -65,6 +65,12 @@ class PairedCoordinates(Coordinates):
         pairs.apportion(self._find(rows, slots), rows.offsets, rows.values, parts)
         return parts
 
+    def fade(self, features: int, kept: float) -> None:
+        super().fade(features, kept)
+        squares, floor = self.vectors.pool[1 : self.pool.used, 1], self.vectors.plan.floor
+        squares[:] = floor + kept * (squares - floor)
+        self.vectors.seen[:, pairs.COMMON] *= kept
+
     def keep(self, slots: np.ndarray) -> None:
         super().keep(slots)
         self.pool.keep(slots)

@@ -17,6 +17,7 @@ KINDS = {
     "serving": "clickwise.learners.serving:Serving",
     "trees": "clickwise.learners.trees:Trees",
     "network": "clickwise.learners.network:Network",
+    "race": "clickwise.model.race:Race",
     "calibrated": "clickwise.model.calibrated:Calibrated",
     "scores": "clickwise.model.calibrated:Scores",
 }
@@ -28,7 +29,7 @@ def online(settings: Settings) -> type[Linear]:
 
 
 def create(settings: Settings) -> Learner:
-    return online(settings)(settings)
+    return (_named("race") if settings.races else online(settings))(settings)
 
 
 def _named(kind: str) -> Any:

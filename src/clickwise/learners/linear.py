@@ -48,7 +48,7 @@ class Linear:
                 return np.concatenate(margins)
             if stuck and not done:
                 raise InputError("one row has more new features than --max-memory leaves room for")
-            self._evict()
+            self.evict()
             rows, stuck = rows.slice(done, rows.size), True
 
     def learn_series(self, series: Iterator[Rows]) -> np.ndarray:
@@ -71,8 +71,8 @@ class Linear:
                 rows = coming.result()
         return np.concatenate([margins.result() for margins in learned])
 
-    def _evict(self) -> None:
-        """Drop the least useful features, and from now on admit only those that come twice."""
+    def evict(self) -> np.ndarray:
+        """Drop the least useful features, and from now on admit only those that come twice. Return the slots kept."""
         features = len(self.table)
         # The small constant ranks features whose weight is zero by their evidence.
         blocks = [
@@ -85,6 +85,7 @@ class Linear:
         gate = self.table.admission.gate
         if gate.chance == 1 and not gate.sightings:
             self.table.admission.start_counting(1, len(self.table))
+        return kept
 
     def uncertainty(self, rows: Rows) -> np.ndarray:
         scores = np.empty(rows.size)

@@ -34,6 +34,7 @@ class Pace(NamedTuple):
     tick: int
     intercept: float  # its value in every row: 1, or 0 for none
     seed: int
+    hinge: float = 0.0  # above 0, the loss is the hinge, and this is the weight of the event's side
 
 
 class State(NamedTuple):
@@ -179,7 +180,10 @@ def sweep(how: Any, state: State, rows: Any, targets: Any, work: np.ndarray, out
                 uncertainties[r] += rate(how[0], work[N, i]) * abs(work[X, i])
         if learning:
             y = np.float64(labels[r])
-            error = sigmoid(margin) - y
+            if how[2].hinge:
+                error = (1.0 - y) * (margin > -1.0) - how[2].hinge * y * (margin < 1.0)
+            else:
+                error = sigmoid(margin) - y
             if pairs is not None:
                 backward(pairs, first, count, items, error, importance, state.clock[1] / TICKS)
             _update(how, state.clock[0], error, y, importance, size, work)

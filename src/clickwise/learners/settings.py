@@ -8,8 +8,10 @@ from typing import Any
 
 from clickwise.data.times import parse_duration
 from clickwise.errors import InputError, suggest
-from clickwise.learners import admission
+from clickwise.features.schema import Schema
+from clickwise.learners import admission, race_settings
 from clickwise.learners.precision import PRECISIONS
+from clickwise.learners.race_settings import RACE_DEFAULTS
 from clickwise.learners.rules import RULES, Rule
 
 RATES = ("gradients", "counts", "global")
@@ -18,7 +20,7 @@ DEFAULTS = {"alpha": 0.1, "beta": 1.0, "l1": 0.0, "l2": 0.0, "min_count": 2.0, "
 # For the learners that add a pair term to FTRL.
 FACTORIZING = ("fm", "ffm")
 FACTOR_DEFAULTS = {"factors": 8, "factor_l2": 1e-4, "factor_after": 10}
-LEARNERS = RULES | dict.fromkeys(FACTORIZING, RULES["ftrl"])
+LEARNERS = RULES | dict.fromkeys([*FACTORIZING, "race"], RULES["ftrl"])
 MOST = {"factors": 256, "factor_after": 10**9}
 
 
@@ -46,6 +48,13 @@ class Settings:
     negative_rate: float = 1.0
     sampled_at: float = 1.0
     seed: int = 0
+    race: str | None = None  # its form. This and the rest are None for other learners
+    candidates: str | None = None
+    race_score: str | None = None
+    race_window: int | None = None
+    race_tolerance: float | None = None
+    race_threshold: float | None = None
+    race_temperature: float | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("learner", LEARNERS), ("rates", RATES), ("precision", PRECISIONS)):
@@ -58,6 +67,7 @@ class Settings:
                 if name not in self.tunable:
                     raise InputError(f"--learner {self.learner} has no {flag(name)}")
         self._check_factors()
+        self._check_race()
         for name in ("negative_rate", "sampled_at"):
             self._check_number(name, "above 0 and at most 1", False, 1.0)
         self._check_number("start_rate", "between 0 and 1", False, 1 - 1e-12)
@@ -88,6 +98,18 @@ class Settings:
         if self.factor_alpha is not None:
             self._check_number("factor_alpha", "above 0 and at most 100", False, 100.0)
 
+    def _check_race(self) -> None:
+        for name in RACE_DEFAULTS:
+            if (given := getattr(self, name)) is None:
+                continue
+            if not self.races:
+                raise InputError(f"--learner {self.learner} has no {flag(name)}; add --learner race")
+            if name not in race_settings.defaults(self.race):
+                raise InputError(
+                    f"a paired race does not explore, so it has no {flag(name)}; add --race mixed"
+                )
+            object.__setattr__(self, name, race_settings.checked(name, flag(name), given))
+
     def _check_number(self, name: str, wanted: str, zero: bool, most: float) -> None:
         given = getattr(self, name)
         try:
@@ -108,10 +130,18 @@ class Settings:
     def factorizes(self) -> bool:
         return self.learner in FACTORIZING
 
+    @property
+    def races(self) -> bool:
+        return self.learner == "race"
+
+    def fitting(self, schema: Schema) -> Schema:
+        """The schema, with raw numbers if a forest is to read them."""
+        return replace(schema, dense=True) if "forest" in (self.candidates or "") else schema
+
     def linear(self) -> "Settings":
-        """Without the pair term."""
-        cleared: dict[str, Any] = dict.fromkeys([*FACTOR_DEFAULTS, "factor_alpha"])
-        return replace(self, learner="ftrl", **cleared) if self.factorizes else self
+        """Without the pair term, or the race."""
+        cleared: dict[str, Any] = dict.fromkeys([*FACTOR_DEFAULTS, "factor_alpha", *RACE_DEFAULTS])
+        return replace(self, learner="ftrl", **cleared) if self.factorizes or self.races else self
 
     @property
     def tunable(self) -> tuple[str, ...]:
@@ -126,7 +156,7 @@ class Settings:
         """With defaults for the numbers left out. The global rate is alpha / sqrt(t), so it has no beta."""
         defaults: dict[str, Any] = DEFAULTS | ({"beta": 0.0} if self.rates == "global" else {})
         defaults = {name: defaults[name] for name in self.tunable} | (
-            FACTOR_DEFAULTS if self.factorizes else {}
+            FACTOR_DEFAULTS if self.factorizes else race_settings.defaults(self.race) if self.races else {}
         )
         return replace(
             self, **{name: value for name, value in defaults.items() if getattr(self, name) is None}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from clickwise.evaluation.metrics import Summary
 from clickwise.features.schema import MEANINGS, Schema
 from clickwise.learners.settings import Settings
+from clickwise.model import race_tables
 from clickwise.model.calibrated import calibration_of
 
 if TYPE_CHECKING:
@@ -68,6 +69,13 @@ def calibration(model: "Model") -> list[Table]:
     return [Table("Calibration", ["", ""], rows)]
 
 
+def race(model: "Model") -> list[Table]:
+    """One table, or none if the model is not a race."""
+    if (standings := model.race) is None:
+        return []
+    return [Table(race_tables.sentence(standings), race_tables.HEADINGS, race_tables.rows(standings))]
+
+
 def metrics(title: str, summary: Summary) -> Table:
     rows: list[list[Any]] = [
         ["rows", summary.rows],
@@ -118,6 +126,7 @@ def as_html(model: "Model") -> str:
         columns(model.schema),
         settings(model),
         *calibration(model),
+        *race(model),
         influential(model, 10),
     ]
     parts = [f"<p><b>{html.escape(repr(model))}</b></p>"]

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -29,6 +29,10 @@ def export(model: Any, *, precision: int = 32) -> Model:
     model = load_model(model)
     with model.lock:
         contents, inner = model.settled(), uncalibrated(model.learner)
+        if contents.settings.races:
+            inner = cast(Any, inner).winner()
+            contents = replace(contents, settings=cast(Linear, inner).coordinates.settings)
+            contents.schema = replace(contents.schema, dense=False)
         if isinstance(inner, Serving):
             raise InputError("this model is an export already; export from the model that it came from")
         if not isinstance(inner, Linear):

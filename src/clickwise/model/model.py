@@ -23,7 +23,7 @@ from clickwise.learners import kinds
 from clickwise.learners.contract import Learner, probabilities
 from clickwise.learners.settings import Settings
 from clickwise.model import checked, pieces, scoring
-from clickwise.model.calibrated import Calibration
+from clickwise.model.calibrated import Calibration, uncalibrated
 from clickwise.model.learning import learn_all_or_nothing
 from clickwise.model.names import Feature
 from clickwise.model.period import Period
@@ -45,12 +45,27 @@ class Model:
     and `since=` and `until=`.
     """
 
+    checksum: str | None
+
     def __init__(self, **options: Any) -> None:
+        if (from_model := options.pop("from_model", None)) is not None:
+            self._race(load_model(from_model), options)
+            return
         layout, settings = Layout.take(options), Settings(**Settings.given(options)).filled()
         calibration = Calibration.take(options)
         refuse_unknown(options, Layout, Settings, Calibration)
-        self._hold(Contents(layout.schema(), settings, kinds.create(settings)))
+        self._hold(Contents(settings.fitting(layout.schema()), settings, kinds.create(settings)))
         calibration.apply(self.contents)
+
+    def _race(self, earlier: "Model", options: dict[str, Any]) -> None:
+        """Start as a race that an earlier model leads, with its columns."""
+        from clickwise.model.race_seed import seeded
+
+        given = Settings.given(options)
+        refuse_unknown(options, Settings)
+        with earlier.lock:
+            self._hold(seeded(earlier.settled(), given))
+        self.checksum = earlier.checksum
 
     @classmethod
     def of(cls, contents: Contents) -> Self:
@@ -66,7 +81,7 @@ class Model:
 
     def _hold(self, contents: Contents) -> None:
         self.contents, self.lock = contents, threading.RLock()
-        self.checksum: str | None = None  # of the file that it last came from or went to
+        self.checksum = None  # of the file that it last came from or went to
         self._encoder = Encoder(contents.schema)
         self._rows: Any = None
 
@@ -86,6 +101,13 @@ class Model:
     def metrics(self) -> Summary:
         """Progressive metrics over every row learned: each was scored before it was learned."""
         return self.contents.metrics.summary()
+
+    @property
+    def race(self) -> dict[str, Any] | None:
+        """For `learner="race"`: the champion, whether it has converged, and each candidate's loss and share."""
+        inner: Any = uncalibrated(self.learner)
+        with self.lock:
+            return inner.standings() if self.settings.races else None
 
     @property
     def encoder(self) -> Encoder:

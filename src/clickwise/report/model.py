@@ -2,7 +2,7 @@
 
 import itertools
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from clickwise.evaluation.findings import wilson
 from clickwise.evaluation.metrics import Summary
 from clickwise.features.layout import Columns
 from clickwise.model import describe
+from clickwise.model.calibrated import uncalibrated
 from clickwise.model.model import Model
 from clickwise.report import sections, theme
 from clickwise.report.blocks import Chart, Figures, Table
@@ -48,6 +49,7 @@ def model_page(model: Model, observer: Observer, summary: Summary, trained: bool
         f"{'Training' if trained else 'Evaluation'} on {Path(observer.source.name).name}",
         _sentence(summary),
         Section("", Figures(figures), how),
+        *_race(model),
         Section("Over time", *sections.time_charts(findings)),
         sections.trust({"model": findings.metrics[0]}, doubt),
         Section("By slice", guide if ratios else None, *ratios, _slices(findings.slicings, findings.unit)),
@@ -58,6 +60,14 @@ def model_page(model: Model, observer: Observer, summary: Summary, trained: bool
             _features(model, observer),
         ),
     )
+
+
+def _race(model: Model) -> list[Section]:
+    if not model.settings.races:
+        return []
+    from clickwise.report.race import race_section
+
+    return [race_section(cast(Any, uncalibrated(model.learner)))]
 
 
 def _sentence(summary: Summary) -> str:

@@ -50,7 +50,8 @@ class _Team:
 
 
 def _shares(variant: Variant) -> bool:
-    return variant.settings.max_memory is None and kinds.online(variant.settings) is Linear
+    settings = variant.settings
+    return settings.max_memory is None and kinds.online(settings) is Linear and not settings.races
 
 
 def _only(rows: Rows, uses: np.ndarray | None) -> Rows:

@@ -35,6 +35,7 @@ class Routine:
     """The options of a job that runs day after day."""
 
     resume: Any = None  # a model, or its file
+    from_model: Any = None  # likewise, to start a race from
     add: Columns = ()
     again: bool = False
     test_last: Any = None
@@ -44,9 +45,17 @@ class Routine:
     def take(cls, keywords: dict[str, Any]) -> "Routine":
         given = {field.name: keywords.pop(field.name, None) for field in fields(cls)}
         given["add"] = column_list(given["add"])
-        if given["add"] and given["resume"] is None:
+        if given["add"] and given["resume"] is None and given["from_model"] is None:
             raise InputError("--add goes with --resume; a new model takes every column")
         return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def racing(self, given: dict[str, Any]) -> "Routine":
+        """With --from, what is resumed is a new race that the model leads."""
+        if self.from_model is None:
+            return self
+        if self.resume is not None:
+            raise InputError("give --from to start a race or --resume to go on with a model, and not both")
+        return replace(self, resume=Model(from_model=self.from_model, **given))
 
     def earlier(self) -> Model | None:
         """A copy of the model to go on from, so that a run that fails changes nothing."""
@@ -75,6 +84,7 @@ def fit(
     layout, given = Layout.take(options), Settings.given(options)
     layout, maturity = examination.take(options, layout), Maturity(options)
     calibration = Calibration.take(options)
+    routine = routine.racing(given)
     refuse_unknown(options, ReadOptions, Layout, Settings, Routine, Period, Calibration)
     if layout.policy and calibration.calibrate_by:
         layout.policy.vet([calibration.calibrate_by])
@@ -171,6 +181,7 @@ def _start(feed: Feed, layout: Layout, given: Settings) -> Model:
     # A learning rate that the user gives is for the values as they stand.
     schema = feed.schema if given.alpha is None else replace(feed.schema, divisors=())
     settings, tuning = prepare.choose_settings(feed.window, schema, given)
+    schema = settings.fitting(schema)
     return Model.of(Contents(schema, settings, kinds.create(settings), notes={"tuning": tuning}))
 
 

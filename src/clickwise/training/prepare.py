@@ -83,6 +83,8 @@ def choose_settings(window: Window, schema: Schema, given: Settings) -> tuple[Se
         tuned = better_start(trials, tuned)
     if given.factorizes:
         tuned = factor_tuning.tune(trials, replace(given, start_rate=tuned.start_rate), tuned, window.whole)
+    if given.races:  # its candidates are spread around the tuned numbers
+        tuned = replace(given, **{n: getattr(tuned, n) for n in (*tuned.tunable, "start_rate")}).filled()
     return tuned, {"rows": trials.rows, "settings": left_out}
 
 

@@ -28,6 +28,8 @@ class Solving:
         check_solver(solver)
         for name in filter(options.get, ONLINE):
             raise InputError(f"--solver fits all rows at once, and does not go with {flag(name)}")
+        if options.get("from_model") is not None:
+            raise InputError("--solver fits all rows at once, and does not go with --from")
         if options.get("learner") not in (None, "ftrl"):
             raise InputError(f"--solver fits logistic regression; leave out --learner {options['learner']}")
         self.solver, self.l1, self.l2, self.held = solver, options.get("l1"), options.get("l2"), Held()

@@ -24,13 +24,14 @@ def command(
     if as_json:
         facts = {"schema": loaded.schema, "settings": loaded.settings, "checksum": loaded.checksum}
         facts["calibration"] = calibration_of(loaded.contents)
+        facts["race"] = loaded.race
         facts["influential"] = [feature._asdict() for feature in loaded.influential(top)]
         output.print_json(
             asdict(loaded.metrics) | size._asdict() | facts | history.shown(loaded.contents.notes)
         )
         return
     output.print_table(*describe.columns(loaded.schema, brief=False))
-    for table in describe.calibration(loaded):
+    for table in (*describe.calibration(loaded), *describe.race(loaded)):
         output.print_table(*table)
     if loaded.schema.roles.base_scale != "offset":
         print("This model only calibrates another's scores.")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from clickwise.cli import daily, hidden, output, training
+from clickwise.cli import daily, hidden, output, racing, training
 from clickwise.cli.options import Data, Json, Panel, Report, Slice, option, shares
 from clickwise.cli.reading import check_output, reading
 
@@ -16,6 +16,7 @@ PANEL = Panel.PREDICT
     columns=training.columns,
     learning=training.learning,
     calibration=training.calibration,
+    race=racing.racing,
     routine=daily.routine,
     biases=hidden.biases,
     registry=training.registry,
@@ -28,6 +29,7 @@ def command(
     columns: dict[str, Any],
     learning: dict[str, Any],
     calibration: dict[str, Any],
+    race: dict[str, Any],
     routine: dict[str, Any],
     biases: dict[str, Any],
     registry: dict[str, Any],
@@ -48,7 +50,7 @@ def command(
     reporter = Reporter.asked(report, slice)
     with output.progress("Training") as progress:
         options = {**outcome, **columns, **learning, **calibration, **registry, **read, **routine, **biases}
-        run = fit(data, options | {"solver": solver}, reporter, progress)
+        run = fit(data, options | race | {"solver": solver}, reporter, progress)
     model = run.model
     model.save(out)
     if reporter:
@@ -57,11 +59,13 @@ def command(
     if as_json:
         facts = {"bad_rows": run.source.bad_rows.count, "schema": model.schema, "settings": model.settings}
         facts["solver"] = model.contents.notes["solver"] if solver else None
-        output.print_json(asdict(run.metrics) | size._asdict() | facts | {"test": run.test})
+        output.print_json(
+            asdict(run.metrics) | size._asdict() | facts | {"test": run.test, "race": model.race}
+        )
         return
     output.print_table(*describe.columns(model.schema))
     output.print_table(*describe.settings(model))
-    for table in describe.calibration(model):
+    for table in (*describe.calibration(model), *describe.race(model)):
         output.print_table(*table)
     output.print_table(
         *describe.metrics("Progressive validation (each row scored before it was learned)", run.metrics)
