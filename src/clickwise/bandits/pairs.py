@@ -8,7 +8,7 @@ import numpy as np
 
 from clickwise.data.options import loose
 from clickwise.errors import InputError
-from clickwise.features import crosses
+from clickwise.features import crosses, scales
 from clickwise.features.assemble import tidy
 from clickwise.features.encoder import Encoder
 from clickwise.features.keys import NEEDS_READING
@@ -43,6 +43,8 @@ class Side(OneRow):
             lengths = np.fromiter(map(len, packed), np.int64, len(packed))
             needs, *arrays = self._encode(packer.plan, b"".join(packed), lengths, normalised)
             if not needs:
+                if self.encoder.schema.divisors:
+                    scales.divide(self.encoder.scales, arrays[1], arrays[2])
                 return Rows(*arrays)
         return concatenate([self.rows(row) for row in rows])
 
