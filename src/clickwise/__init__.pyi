@@ -1,6 +1,7 @@
 from . import bandits as bandits
 from . import em as em
 from .api import load as load
+from .api import select as select
 from .api import train as train
 from .bandits.allocation import allocate as allocate
 from .bandits.bandit import Bandit as Bandit

@@ -1,5 +1,6 @@
-"""`cw.train` and `cw.load`."""
+"""`cw.train`, `cw.select` and `cw.load`."""
 
+import time
 from typing import Any
 
 from clickwise import storage
@@ -24,6 +25,27 @@ def train(data: Any, label: Any = None, **options: Any) -> Model:
     if reporter:
         reporter.write(run.model, run.metrics, trained=True)
     return run.model
+
+
+def select(data: Any, label: Any = None, **options: Any) -> Model:
+    """Search families and settings on earlier rows, judge them on later ones, and refit the winner on all.
+
+    The keywords mirror the options of `clickwise select`: `budget="60s"`, `by="slot"`, `space="space.toml"` and so
+    on. `label` may name several columns. With `output=` or `checkpoint=`, an interrupted search resumes.
+    `model.selection` holds the `winner` and the `trials`, and `report="select.html"` writes them as a page.
+    """
+    started, report = options.pop("started", time.monotonic()), options.pop("report", None)
+    progress = options.pop("progress", None)
+    from clickwise.report.page import check_path
+    from clickwise.training.search import run
+
+    if report is not None:
+        check_path(report)
+        from clickwise.report.leaderboard import leaderboard_page  # now, so that the budget allows for it
+    model = run.select(data, {"label": label, **options}, progress, started)
+    if report is not None:
+        leaderboard_page(model.contents.notes["selection"]).save(report)
+    return model
 
 
 def load(path: storage.PathLike, **registry: Any) -> Any:

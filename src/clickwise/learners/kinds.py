@@ -19,6 +19,9 @@ KINDS = {
     "network": "clickwise.learners.network:Network",
     "race": "clickwise.model.race:Race",
     "calibrated": "clickwise.model.calibrated:Calibrated",
+    "blend": "clickwise.model.blend:Blend",
+    "events": "clickwise.model.events:PerEvent",
+    "labels": "clickwise.model.events:PerLabel",
     "scores": "clickwise.model.calibrated:Scores",
 }
 

@@ -43,6 +43,14 @@ def columns(schema: Schema, brief: bool = True) -> Table:
 
 def settings(model: "Model") -> Table:
     """The rule's numbers, and whatever else is not the default."""
+    if model.selection:
+        winner, events = model.selection["winner"], model.selection.get("events", {})
+        found = [["selected", winner["name"]]]
+        found += [[f"share {member['share']:.2f}", member["name"]] for member in winner.get("members", ())]
+        found += [
+            [name, e["winner"]["name"] if e["uses"] == "own" else "pooled"] for name, e in events.items()
+        ]
+        return Table("Settings", ["", ""], found)
     tuning, plain = model.contents.notes.get("tuning", {}), asdict(Settings())
     tuned = f"tuned on {tuning.get('rows', 0):,} rows"
     rows = [

@@ -18,11 +18,11 @@ from clickwise.evaluation.metrics import Summary
 from clickwise.features.encoder import Encoder
 from clickwise.features.layout import Layout
 from clickwise.features.rows import Rows
-from clickwise.features.schema import Schema
+from clickwise.features.schema import Schema, matching
 from clickwise.learners import kinds
 from clickwise.learners.contract import Learner, probabilities
 from clickwise.learners.settings import Settings
-from clickwise.model import checked, pieces, scoring
+from clickwise.model import checked, events, pieces, scoring
 from clickwise.model.calibrated import Calibration, uncalibrated
 from clickwise.model.learning import learn_all_or_nothing
 from clickwise.model.names import Feature
@@ -115,6 +115,17 @@ class Model:
             self._encoder = Encoder(self.schema)
         return self._encoder
 
+    @property
+    def selection(self) -> dict[str, Any] | None:
+        """For a model from `cw.select`: its `winner`, its `trials`, and any `events`."""
+        return self.contents.notes.get("selection")
+
+    def event(self, label: str) -> "Model":
+        """One label's model, out of a model that was selected for several. The two share what they know."""
+        part = Model.of(events.of_label(self.contents, label))
+        part.lock = self.lock
+        return part
+
     def changed(self) -> None:
         """To be called by whatever changes `contents` from outside, since single rows hold on to its arrays."""
         if self._rows is not None:
@@ -191,7 +202,9 @@ class Model:
     ) -> Summary:
         """Metrics on labelled rows, which are not learned. Also takes `label`, `weight` and `sampled_at`."""
         with self.lock:
-            return scoring.evaluate(self, data, options, watch, progress)
+            label, labels = options.get("label"), list(events.by_label(self.learner))
+            model = self.event(label) if isinstance(label, str) and matching(label, labels) else self
+            return scoring.evaluate(model, data, options, watch, progress)
 
     def report(self, data: Any, slice: str | Sequence[str] | None = None, **options: Any) -> "Page":
         """`evaluate` as a page, which shows in notebooks and has `save`."""
@@ -265,7 +278,8 @@ class Model:
         metrics, size = self.metrics, self.learner.size()
         loss = "" if math.isnan(metrics.log_loss) else f", progressive log loss {metrics.log_loss:.5f}"
         counts = f"{len(self.schema.columns):,} columns, {size.features:,} features, {metrics.rows:,} rows"
-        return f"<clickwise.Model {self.settings.learner}: {counts}{loss}>"
+        name = self.selection["winner"]["name"] if self.selection else self.settings.learner
+        return f"<clickwise.Model {name}: {counts}{loss}>"
 
     def _repr_html_(self) -> str:
         from clickwise.model.describe import as_html

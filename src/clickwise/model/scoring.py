@@ -1,5 +1,6 @@
 """Passes that leave a model as it is: predict to a file, evaluate, explain."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -16,9 +17,9 @@ from clickwise.features.encoder import Encoder
 from clickwise.features.layout import Layout
 from clickwise.features.naming import Namer
 from clickwise.features.rows import Rows
-from clickwise.learners.contract import probabilities
+from clickwise.learners.contract import Learner, probabilities
 from clickwise.learners.settings import Settings
-from clickwise.model import checked, pieces, sampling, settled
+from clickwise.model import checked, events, pieces, sampling, settled
 from clickwise.model.calibrated import uncalibrated
 from clickwise.model.learning import record
 from clickwise.model.period import Period
@@ -37,6 +38,10 @@ def scores(piece: Piece, score: Callable[[Rows], np.ndarray]) -> np.ndarray:
     return found if piece.batch.bad is None else np.where(piece.batch.bad, np.nan, found)
 
 
+def _probabilities(learner: Learner, rows: Rows) -> np.ndarray:
+    return probabilities(learner.margins(rows))
+
+
 def predict_to_file(
     model: "Model",
     source: Source,
@@ -49,7 +54,11 @@ def predict_to_file(
     from clickwise.data.writer import table_writer
 
     kept = {name.lstrip(":") if name in source.roles else name: name for name in source.match(keep)}
-    scorers = {"probability": lambda rows: probabilities(model.learner.margins(rows))}
+    scorers: dict[str, Callable[[Rows], np.ndarray]] = {
+        "probability": functools.partial(_probabilities, model.learner)
+    }
+    for label, learner in events.by_label(model.learner).items():
+        scorers[f"probability_{label}"] = functools.partial(_probabilities, learner)
     if uncertainty:
         scorers["uncertainty"] = model.learner.uncertainty
     if clash := kept.keys() & scorers.keys():
