@@ -140,3 +140,5 @@ def test_an_unknown_option_is_refused_with_the_nearest(frame):
         cw.train(frame, label="click", ignored="ad")
     with pytest.raises(cw.InputError, match=r"cannot cross 'prize'.*'price'"):
         cw.train(frame, label="click", cross="ad:prize")
+    with pytest.raises(cw.InputError, match="only a list crosses with itself"):
+        cw.train(frame, label="click", cross="ad:ad")

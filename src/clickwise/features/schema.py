@@ -123,6 +123,8 @@ class Schema:
                 many = self.columns[cross[0]].kind in ("list", "text", "sparse")
                 if len(set(cross)) == len(cross) or (many and len(cross) == 2):
                     found[tuple(sorted(cross))] = None
+                elif "*" not in pattern:
+                    raise InputError(f"cross {pattern!r}: only a list crosses with itself, and only in pairs")
                 if len(found) > MAX_CROSSES:
                     raise InputError(f"cross {pattern!r} makes more than {MAX_CROSSES:,} crosses")
         return list(found)

@@ -7,7 +7,7 @@ import typer
 
 from clickwise.cli import output
 from clickwise.cli.options import Json, Panel, Report, option, shares
-from clickwise.cli.reading import reading
+from clickwise.cli.reading import check_output, reading
 
 PANEL = Panel.CHOOSE
 MOST_SHOWN = 50
@@ -39,13 +39,12 @@ def command(
     json: Json = False,
 ) -> None:
     """From impressions and clicks to a verdict and the next traffic split."""
-    from clickwise import storage
     from clickwise.bandits.allocation import allocate
     from clickwise.data.writer import table_writer
     from clickwise.report.page import check_path
 
     if out:
-        storage.check_writable(out, counts)
+        check_output(out, counts)
     if report:
         check_path(report)
     with output.progress("Judging") as progress:

@@ -9,7 +9,7 @@ import typer
 from clickwise.cli import training
 from clickwise.cli.options import Data, Json, Panel, Report, Seed, option, shares
 from clickwise.cli.output import print_json, print_table, progress
-from clickwise.cli.reading import reading
+from clickwise.cli.reading import check_output, reading
 from clickwise.errors import InputError
 
 if TYPE_CHECKING:
@@ -241,11 +241,10 @@ def _numbers(flag: str, text: Text) -> list[float] | None:
 
 
 def _check(data: list[str], report: Path | None, *outputs: Path | None) -> None:
-    from clickwise.storage import check_writable
 
     paths = [path for path in (report, *outputs) if path is not None]
     for path in paths:
-        check_writable(path, inputs=data)
+        check_output(path, data)
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("two of the outputs have the same name; give each its own")
     if report:
