@@ -82,7 +82,8 @@ class Contest:
             return math.inf
         # The cheap refits go first, so the slowest starts late.
         needed = max(costs) + (sum(costs) - max(costs)) / workers()
-        kept = float(np.clip(SLACK * needed, *(share * self.allowed for share in REFIT_SHARES)))
+        least, most = (share * self.allowed for share in REFIT_SHARES)
+        kept = min(max(SLACK * needed, least), most)
         return self.deadline - kept - time.monotonic()
 
     def run(self) -> Outcome:
