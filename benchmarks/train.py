@@ -73,7 +73,8 @@ def whole_processes(rows: int, repeats: int, folder: Path) -> None:
     )
 
 
-def single_rows(count: int = 20_000) -> None:
+def single_rows(count: int) -> None:
+    """A few rows stay in the cache, as a request that was just parsed does. Many must come from memory."""
     import vowpalwabbit
     from river import linear_model, optim
 
@@ -96,9 +97,9 @@ def single_rows(count: int = 20_000) -> None:
         "predict VW": lambda: list(map(vw.predict, lines)),
         "predict River": lambda: list(map(river.predict_proba_one, one_hot)),
     }
-    found = harness.per_call(loops, count)
+    found = harness.per_call(loops, count, repeats=100_000 // count)
     harness.table(
-        "One row of 39 fields from Python, in microseconds",
+        f"One row of 39 fields from Python, over {count:,} rows, in microseconds",
         ["", "clickwise, raw dict", "VW, ready text", "River, ready one-hot dict"],
         [
             [job, f"{found[f'{job} clickwise'] * 1e6:.2f}"]
@@ -136,4 +137,5 @@ if __name__ == "__main__":
         if given.only in (None, "start"):
             start_up(Path(scratch))
         if given.only in (None, "rows"):
-            single_rows()
+            single_rows(500)
+            single_rows(20_000)
