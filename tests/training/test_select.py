@@ -94,6 +94,8 @@ def test_every_family_runs_and_a_blend_that_wins_serves_like_any_model(cli):
     assert {f["family"]: f["settings"].get("learner") for f in model.contents.notes["finalists"]}[
         "fm"
     ] == "fm"
+    assert cli("evaluate", "m.cw", "later.csv", "--report", "e.html").code == 0
+    assert cli("calibrate", "m.cw", "later.csv", "-o", "c.cw").code == 0
     assert "cannot learn" in cli("train", "later.csv", "--resume", "m.cw", "-o", "n.cw").err
 
 

@@ -50,7 +50,7 @@ def settings(model: "Model") -> Table:
         found += [
             [name, e["winner"]["name"] if e["uses"] == "own" else "pooled"] for name, e in events.items()
         ]
-        return Table("Settings", ["", ""], found)
+        return Table("Settings", ["", "", ""], [[*row, ""] for row in found])
     tuning, plain = model.contents.notes.get("tuning", {}), asdict(Settings())
     tuned = f"tuned on {tuning.get('rows', 0):,} rows"
     rows = [
@@ -97,6 +97,12 @@ def metrics(title: str, summary: Summary) -> Table:
     return Table(title, ["", ""], rows)
 
 
+def metrics_title(model: "Model") -> str:
+    if model.selection:
+        return "On the search's validation rows, and any learned since"
+    return "Progressive validation, over all rows learned"
+
+
 def runs(model: "Model", count: int = 10) -> Table:
     """The latest runs that trained it."""
     rows = [
@@ -130,7 +136,7 @@ def _effects(title: str, effects: list[tuple[str, float]]) -> Table:
 
 def as_html(model: "Model") -> str:
     tables = [
-        metrics("Progressive validation", model.metrics),
+        metrics(metrics_title(model), model.metrics),
         columns(model.schema),
         settings(model),
         *calibration(model),

@@ -43,7 +43,7 @@ def command(
         shown = ("rows", "cutoff", "shape", "observed_rate", "eventual_rate")
         output.print_table("Fitted by em delay", ["", ""], [(n.replace("_", " "), delay[n]) for n in shown])
     if loaded.metrics.rows or not delay:
-        output.print_table(*describe.metrics("Progressive validation, over all rows learned", loaded.metrics))
+        output.print_table(*describe.metrics(describe.metrics_title(loaded), loaded.metrics))
     output.print_table(*describe.influential(loaded, top))
     print(
         f"{size.features:,} features, {size.nonzero:,} with a weight; {size.bytes / 1e6:,.1f} MB in memory."

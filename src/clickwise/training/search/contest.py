@@ -22,6 +22,7 @@ from clickwise.training.search.trial import Journal, Trial
 MEMBERS = 4  # in a blend
 NEAR = 0.05  # how far behind the best loss a family may be, and still be offered to the blend
 REFIT_SHARES = (0.06, 0.4)  # the least and the most of the time that is kept back for refits
+BRIEF = 0.3  # seconds that a refit gets in any case
 SLACK = 1.3  # on estimates of time
 OUT_OF_TIME = "out of time"
 
@@ -170,10 +171,11 @@ class Contest:
     def _refit(self, trial: Trial) -> tuple[Member, int]:
         """On all rows, or on as many of the newest as there is time for. Failing that, the trial's own learner."""
         task, member, count = self.task, trial.member, trial.rows
-        spare = (self.deadline - time.monotonic()) / max(self._refit_seconds(trial), 1e-9)
+        deadline = max(self.deadline, time.monotonic() + BRIEF)
+        spare = (deadline - time.monotonic()) / max(self._refit_seconds(trial), 1e-9)
         more = task.rows.size if spare >= 1 else int(task.rows.size * spare / SLACK)
         if member is None or (more >= count and not trial.final):
-            deadline, more = math.inf if member is None else self.deadline, max(more, count)
+            deadline, more = math.inf if member is None else deadline, max(more, count)
             try:
                 rows = task.latest(more, task.rows.size)
                 member, count = families.fit(task, trial.candidate, rows, deadline, trial.found).member, more

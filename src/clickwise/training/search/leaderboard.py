@@ -62,8 +62,9 @@ def members_table(winner: Record) -> Table:
 
 def sentence(selection: Record) -> str:
     winner, trials = selection["winner"], selection["trials"]
+    count = f"{len(trials):,} trial{'s' * (len(trials) != 1)}"
     return (
-        f"Winner of {len(trials):,} trials in {selection['seconds']:.0f} s: {winner['name']}, with a log loss of "
+        f"Winner of {count} in {selection['seconds']:.0f} s: {winner['name']}, with a log loss of "
         f"{winner['log_loss']:.5f} on {selection['validation_rows']:,} later rows."
     )
 

@@ -82,7 +82,9 @@ class Candidate(NamedTuple):
         }
         words = [self.family, *filter(None, [self.params.get("solver")])]
         for name, value in self.params.items():
-            if name != "solver" and value != (usual | _LEFT_UNSAID).get(name):
+            if value is True:
+                words.append(name)
+            elif name != "solver" and value != (usual | _LEFT_UNSAID).get(name):
                 words.append(f"{name}={'+'.join(value) if isinstance(value, list) else value}")
         return " ".join(words)
 
