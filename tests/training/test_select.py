@@ -183,6 +183,7 @@ def test_a_label_for_each_event(cli):
     assert [event["winner"]["family"] for event in events.values()][2] == "pooled"
     assert events["click"]["finalists"][0]["family"] == "forest"
     assert not {"click", "buy"} & {*cw.load("m.cw").schema.column_names}
+    assert "several labels" in cli("calibrate", "m.cw", "log.csv", "-o", "c.cw").err
     table = list(csv.DictReader(cli("predict", "m.cw", "log.csv").out.splitlines()))
     for label in events:
         scored = cli("evaluate", "m.cw", "log.csv", "--label", label, "--json").json
@@ -273,3 +274,9 @@ def test_without_lightgbm_the_rest_runs_and_the_package_is_named(monkeypatch, ca
 def test_bad_options_are_refused(options, message):
     with pytest.raises(cw.InputError, match=message):
         cw.select(log(300), "y", **options)
+
+
+def test_data_that_cannot_be_judged_leaves_no_file(tmp_path):
+    with pytest.raises(cw.InputError, match="only one class"):
+        cw.select(log(300).assign(y=[1, 0] * 5 + [0] * 290), "y", order="keep", output=tmp_path / "m.cw")
+    assert not any(tmp_path.iterdir())

@@ -121,7 +121,7 @@ class Calibration:
         """Start calibrating, if that is asked for. A model that does so already must be asked for the same."""
         if self == Calibration() and not isinstance(contents.learner, Calibrated):
             return
-        refuse_appeal(contents)
+        refuse_unfit(contents)
         by = slice_column(contents, source, self.calibrate_by)
         if (now := calibration_of(contents)) is None:
             calibrator = Calibrator(self.calibrate or "isotonic")
@@ -133,7 +133,9 @@ class Calibration:
             raise InputError(f"the model has {how}, which --resume cannot change; `clickwise calibrate` can")
 
 
-def refuse_appeal(contents: "Contents") -> None:
+def refuse_unfit(contents: "Contents") -> None:
+    if contents.learner.kind == "labels":
+        raise InputError("this model has several labels; calibrate one at a time, from model.event(LABEL)")
     if contents.schema.roles.position:
         raise InputError(
             "a model trained with --examination cannot be calibrated: it predicts appeal, and fitting that to "

@@ -22,7 +22,7 @@ from clickwise.model.calibrated import (
     Calibrated,
     Scores,
     calibration_of,
-    refuse_appeal,
+    refuse_unfit,
     slice_column,
     uncalibrated,
 )
@@ -52,7 +52,7 @@ def fit_held_out(model: Any, data: Any, options: dict[str, Any], progress: Progr
     model = copy.deepcopy(model) if isinstance(model, Model) else load_model(model)
     contents, earlier = model.contents, calibration_of(model.contents) or {}
     calibrator = Calibrator(options.pop("method", None) or earlier.get("method", "isotonic"))
-    refuse_appeal(contents)
+    refuse_unfit(contents)
     by = options.pop("by", None)
     source, encoder, sampled_at = scoring.labelled(model, data, options)
     by = slice_column(

@@ -111,6 +111,10 @@ def fit(
     feed.settle(ahead=watch is not None)  # what a watch has seen cannot be taken back
     test = None
     while True:
+        if (
+            solving is not None and solving.penalised
+        ):  # a penalty that is given is for the values as they stand
+            feed.schema = replace(feed.schema, divisors=())
         model = _start(feed, layout, settings) if earlier is None else _go_on(earlier, feed, layout, settings)
         calibration.apply(model.contents, source)
         if layout.policy:  # the column to calibrate by is consumed too

@@ -34,6 +34,10 @@ class Solving:
             raise InputError(f"--solver fits logistic regression; leave out --learner {options['learner']}")
         self.solver, self.l1, self.l2, self.held = solver, options.get("l1"), options.get("l2"), Held()
 
+    @property
+    def penalised(self) -> bool:
+        return self.l1 is not None or self.l2 is not None
+
     def keep(self, pieces: Iterable[Piece], settings: Settings) -> Iterator[Piece]:
         self.held = Held()
         for piece in pieces:

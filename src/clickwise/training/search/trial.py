@@ -38,6 +38,7 @@ class Journal:
 
     def __init__(self, path: PathLike | None) -> None:
         self.path, self.known = Path(path) if path else None, dict[str, list[Trial]]()
+        self.heading: bytes | None = None  # waits for the first trial, so that bad input leaves no file
         if self.path is None:
             return
         check_writable(self.path)
@@ -60,7 +61,7 @@ class Journal:
         if lines[:1] != [heading]:
             if lines:
                 notice(f"{self.path} is from a search of other data or options, so this one starts afresh.")
-            self.path.write_bytes(heading)
+            self.heading = heading
             return
         for line in lines[1:]:
             with contextlib.suppress(ValueError, msgspec.DecodeError):  # the last line may be cut short
@@ -73,6 +74,9 @@ class Journal:
     def add(self, event: str, trial: Trial) -> None:
         if self.path is not None and trial.error is None:
             facts = (event, trial.candidate, trial.rows, trial.seconds, trial.loss, trial.found)
+            if self.heading is not None:
+                self.path.write_bytes(self.heading)
+                self.heading = None
             with self.path.open("ab") as file:
                 file.write(b"\n" + msgspec.json.encode((*facts, trial.margins.astype("<f4").tobytes())))
 
