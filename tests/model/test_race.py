@@ -181,6 +181,14 @@ def test_an_export_is_the_champion_alone(tmp_path):
         cw.export(cw.train(log, "click", learner="race", candidates="svm"))
 
 
+def test_the_forest_holds_a_bounded_buffer(monkeypatch):
+    monkeypatch.setattr("clickwise.model.race_guests.BUFFER", 300)
+    log = stream("forest", 2500)[0]
+    arrays = cw.train(log, "click", learner="race", candidates="svm,forest").learner.state()[1]
+    held = arrays["guest0.buffer.labels"]
+    assert 300 <= len(held) < 500 and held.tolist() == log["click"].to_pylist()[-len(held) :]
+
+
 def test_memory_stays_within_its_bound():
     rows = {"id": [f"u{i}" for i in range(30_000)], "click": np.arange(30_000) % 3 == 0}
     model = cw.Model(learner="race", label="click", candidates="logistic,svm", max_memory="2MB")

@@ -20,7 +20,7 @@ from clickwise.model.race_guests import Incumbent, Refitted
 from clickwise.model.race_referee import Referee
 from clickwise.model.race_team import Entry, Team, lineup
 
-PACE, LONGEST = 32, 4096  # a check follows when the race is older by one part in PACE, or by LONGEST rows
+PACE, LONGEST = 32, 1024  # a check follows when the race is older by one part in PACE, or by LONGEST rows
 LOOSENED = 0.05  # the share of each weight's evidence that outlasts a drift
 TRUSTED = 100.0  # the precision of the sigmoid on an earlier model, which starts out right
 EARLIER = "earlier"

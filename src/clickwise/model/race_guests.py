@@ -18,6 +18,7 @@ from clickwise.model.calibrated import uncalibrated
 
 State = tuple[dict[str, Any], dict[str, np.ndarray]]
 BUFFER, FEATURES = 20_000, 1_000_000  # the most rows, and features, that a forest is fitted on
+SLACK = 1.25  # the buffer may grow so far past those, since trimming it takes a copy
 FIRST_FIT = 200  # rows
 GAP, LEADING_GAP = 200_000, 20_000  # the most rows between fits
 FOREST: dict[str, Any] = {"trees": 30, "leaves": 63, "min_rows": 20, "columns": 0.5}
@@ -64,9 +65,12 @@ class Refitted:
         """Return whether it was time to fit."""
         if not self._buffer:
             return False
-        rows = self._latest(BUFFER)
         if self.seen - self.fitted < min(max(self.fitted // 2, FIRST_FIT), LEADING_GAP if leading else GAP):
+            sizes = np.sum([(rows.size, len(rows.keys)) for rows in self._buffer], 0)
+            if (sizes > SLACK * np.array([BUFFER, FEATURES])).any():
+                self._latest(BUFFER)
             return False
+        rows = self._latest(BUFFER)
         self.fitted, view = self.seen, DenseView.fit(rows)
         if view.width and np.ptp(rows.labels) and rows.size >= FIRST_FIT // 4:
             forest = trees.forest(rows, view, **self.options, seed=(self.seed + self.seen) % 2**31)
