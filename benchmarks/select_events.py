@@ -14,22 +14,23 @@ import clickwise as cw
 SPACE = {
     "logistic": {"solver": "trust-region", "l2": [1, 5]},
     "boosted": {"rate": 0.15, "leaves": 15},
-    "fm": {"factor_alpha": 0.4, "passes": 2},
+    "fm": {"factor_alpha": [0.1, 0.2], "passes": [1, 3]},
 }
+ROWS = 100_000  # of each event; with a fifth of these, FM has too few to find the pairs, and trees win them
 EVENTS = {"ids": "logistic", "thresholds": "boosted", "pairs": "fm"}
 
 
 def generated(size, seed, truth, level=-1.0):
-    """Rows whose events follow many small effects, thresholds on numbers, or the match of two ids."""
+    """Rows whose events follow many small effects, thresholds on sums of numbers, or the match of two ids."""
     world, random = np.random.default_rng(0), np.random.default_rng([1, seed])
     codes, (x, z) = (
-        random.integers(0, [[300]] * 4 + [[40]] * 2, (6, size)),
+        random.integers(0, [[300]] * 4 + [[100]] * 2, (6, size)),
         random.normal(size=(2, size)).round(3),
     )
-    effects, vectors = world.normal(0, 0.6, (4, 300)), world.normal(size=(2, 40, 2))
+    effects, vectors = world.normal(0, 0.6, (4, 300)), world.normal(size=(2, 100, 2))
     margin = {
         "ids": np.take_along_axis(effects, codes[:4], 1).sum(0),
-        "thresholds": 1.5 * np.sign(x * z),
+        "thresholds": 3.0 * (np.abs(x + z) < 0.5 + (x > z)) - 1,
         "pairs": (vectors[0, codes[4]] * vectors[1, codes[5]]).sum(1),
     }[truth]
     frame = pd.DataFrame(
@@ -40,7 +41,7 @@ def generated(size, seed, truth, level=-1.0):
 
 def events():
     def mixed(seed):
-        parts = [generated(20_000, seed + at, truth).assign(event=truth) for at, truth in enumerate(EVENTS)]
+        parts = [generated(ROWS, seed + at, truth).assign(event=truth) for at, truth in enumerate(EVENTS)]
         return pd.concat(parts).sample(frac=1, random_state=seed)
 
     earlier, later = mixed(0), mixed(10)
