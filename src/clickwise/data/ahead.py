@@ -3,6 +3,7 @@
 import collections
 import itertools
 import os
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
@@ -10,6 +11,8 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _END: Any = object()
+FADE = 0.9  # of the record of the consumer's time, with each item
+QUEUED = 2  # results that may wait, so that a pause on either side does not idle the other
 
 
 def workers() -> int:
@@ -33,31 +36,45 @@ def ahead(
         yield work(first.result(), lambda: None)
         return
 
-    def run(fetched: Future[Any], earlier: list[Future[Any]]) -> Any:
+    def run(fetched: Future[Any], previous: Future[Any] | None, earlier: list[Future[Any]]) -> Any:
+        if (
+            previous is not None
+        ):  # fetched in its turn by the thread that works on it, and so found in its cache
+            previous.exception()
+            _now(items, fetched)
         item = fetched.result()
         return _END if item is _END else work(item, lambda: wait(earlier))
 
-    threads = workers()
-    fetcher, pool = ThreadPoolExecutor(1, "clickwise-read"), ThreadPoolExecutor(threads, "clickwise-parse")
-    later = iter(lambda: _now(items) if may_block else fetcher.submit(next, items, _END), None)
-    fetches = itertools.chain([first, second], later)
-    pending: collections.deque[Future[Any]] = collections.deque()
+    # The last core is the consumer's. A spare worker shares it only if the consumer spends much of its time waiting.
+    threads, latest = workers(), second
+    pool, spare = (ThreadPoolExecutor(count, "clickwise-parse") for count in (max(threads - 1, 1), 1))
+    pending = collections.deque([pool.submit(run, first, None, [])])
+    pending.append(spare.submit(run, second, None, list(pending)))
+    waited = worked = 0.0
     try:
-        while True:
-            while len(pending) < threads + 1:
-                pending.append(pool.submit(run, next(fetches), list(pending)))
+        for done in itertools.count():
+            while len(pending) < threads + QUEUED:
+                previous, latest = (None, _now(items)) if may_block else (latest, Future())
+                shares = 2 * waited >= worked and (done + len(pending)) % threads == 1
+                pending.append((spare if shares else pool).submit(run, latest, previous, list(pending)))
+            start = time.perf_counter()
             if (result := pending.popleft().result()) is _END:
                 return
+            ready = time.perf_counter()
             yield result
+            waited, worked = FADE * waited + ready - start, FADE * worked + time.perf_counter() - ready
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        fetcher.shutdown(cancel_futures=True)
+        # Newest first: a task that has started waits only on older ones, which must therefore still run.
+        for task in reversed(pending):
+            if not task.cancel():
+                break
         pool.shutdown()
+        spare.shutdown()
 
 
-def _now(items: Iterator[Any]) -> Future[Any]:
+def _now(items: Iterator[Any], into: Future[Any] | None = None) -> Future[Any]:
     """Fetch an item here, keeping an error until its turn comes."""
-    fetched: Future[Any] = Future()
+    fetched: Future[Any] = into or Future()
     try:
         fetched.set_result(next(items, _END))
     except Exception as error:

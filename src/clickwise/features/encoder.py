@@ -45,6 +45,7 @@ class Encoder:
         self.recipes = scalars.recipes(
             [(column.name, part, column.edges) for _, column, part in self.scalars]
         )
+        self._memos = scalars.Memos(self.recipes)
         self.crosses = crosses.table_of(schema)
         self.scales = scales.table_of(schema.divisors)
         self._fields = np.empty(0, np.uint16)
@@ -114,7 +115,8 @@ class Encoder:
             times(column.name, column.style) if column.kind == "time" else _cells(batch, column)
             for _, column, _ in self.scalars
         ]
-        needs = scalars.encode([scalars.describe(cells) for cells in inputs], self.recipes, keys)
+        described, _held = self._memos.describe(inputs)
+        needs = scalars.encode(described, self.recipes, keys)
         if needs.any():
             again = {
                 column.name: need for (_, column, _), need in zip(self.scalars, needs, strict=True) if need

@@ -69,6 +69,29 @@ def describe(column: Any) -> Described:
     return (TEXT, data, buffers[1].address + 4 * column.offset, data + size, valid, first, codes, words, 0)
 
 
+class Memos:
+    """The keys of each feature's latest dictionary, which many batches may share. Threads may share these."""
+
+    def __init__(self, how: Recipes) -> None:
+        self._how = how
+        self._latest: dict[int, tuple[Described, pa.Array, np.ndarray | None]] = {}
+
+    def describe(self, inputs: Sequence[Any]) -> tuple[list[Described], list[Any]]:
+        """Like `describe` for each, and what the caller must keep alive with them."""
+        described, held = [describe(cells) for cells in inputs], []
+        for f, (column, cells) in enumerate(zip(described, inputs, strict=True)):
+            if column[WORDS] and column[WORDS] <= 8 * len(cells):  # or the batch uses too little of it
+                identity = (*column[DATA : LIMIT + 1], column[WORDS])
+                if (latest := self._latest.get(f)) is None or latest[0] != identity:
+                    words, out = cells.dictionary, np.empty((column[WORDS], 1), np.uint64)
+                    needs = encode([describe(words)], Recipes(*(part[f : f + 1] for part in self._how)), out)
+                    latest = self._latest[f] = (identity, words, None if needs[0] else out)
+                if (known := latest[2]) is not None:
+                    described[f] = (*column[:MEMO], known.ctypes.data)
+                    held.append(known)
+        return described, held
+
+
 def rewritten(strings: pa.Array, change: Callable[[str], str]) -> pa.Array:
     """Strings changed by a Python function, which sees each distinct one once. Null becomes empty."""
     words, codes = distinct(strings)
@@ -89,12 +112,9 @@ def keys_of(cells: pa.Array | np.ndarray, name: str, part: int) -> np.ndarray:
 def encode(described: Sequence[Described], how: Recipes, out: np.ndarray) -> np.ndarray:
     """Fill `out[row, feature]` with keys. Return what each feature's column needs before they are right."""
     columns = np.array(described, np.int64).reshape(-1, MEMO + 1)
-    # A dictionary is keyed once, unless the batch uses only a little of it.
-    sizes = np.where(columns[:, WORDS] < len(out), columns[:, WORDS], 0)
-    columns[:, MEMO] = np.where(sizes, np.cumsum(sizes) - sizes, -1)
     needs = np.zeros(len(columns), np.int64)
     work = Work(np.empty(TILE, np.uint64), np.empty(TILE, np.int64), np.empty(TILE), np.empty(TILE, bool))
-    _encode(columns, how, np.empty(sizes.sum(), np.uint64), work, out, needs)
+    _encode(columns, how, work, out, needs)
     return needs
 
 
@@ -184,17 +204,8 @@ def _mark_missing(valid: int, first: int, count: int, missing: np.uint64, tile: 
 
 
 @lean_kernel
-def _encode(
-    columns: np.ndarray, how: Recipes, memo: np.ndarray, work: Work, out: np.ndarray, needs: np.ndarray
-) -> None:
+def _encode(columns: np.ndarray, how: Recipes, work: Work, out: np.ndarray, needs: np.ndarray) -> None:
     tile = work.keys
-    for f in range(len(columns)):
-        words, at = columns[f, WORDS], columns[f, MEMO]
-        for first in range(0, words if at >= 0 else 0, TILE):
-            rows = range(first, min(first + TILE, words))
-            needs[f] |= _fill(columns[f], np.int64(0), how, f, rows, work)
-            for i in range(len(rows)):
-                memo[U(at + first + i)] = tile[i]
     for first in range(0, len(out), TILE):
         rows = range(first, min(first + TILE, len(out)))
         for f in range(len(columns)):
@@ -204,8 +215,8 @@ def _encode(
                 continue
             if rows.stop + TILE <= len(out):
                 _fetch(column, rows.stop, address_of(out) + 8 * (rows.stop * len(columns) + f * TILE))
-            if column[MEMO] >= 0:
-                known = address_of(memo) + 8 * column[MEMO]
+            if column[MEMO]:
+                known = column[MEMO]
                 for i in range(len(rows)):
                     tile[i] = nth(known, min(nth(codes, first + i, np.uint32), last), np.uint64)
             elif column[TYPE] != NULL:
