@@ -18,7 +18,7 @@ def whole_processes(rows: int, repeats: int, folder: Path) -> None:
 
     for suffix in ("parquet", "csv"):  # compiles
         train(suffix, size=1000)
-    bloom = train("csv", "--admit", "bloom:1").result
+    blooms = {rule: train("csv", "--admit", rule).result for rule in ("bloom:1", "bloom:2")}
     settings, text = train("csv").result["settings"], logs.path(rows, "vw")
     runs = {
         "VW": lambda: harness.vw(f"-d {text} {harness.vw_ftrl(settings)} -f {vw_model}"),
@@ -52,7 +52,7 @@ def whole_processes(rows: int, repeats: int, folder: Path) -> None:
                 f"{r['bytes'] / r['features']:.1f}",
                 f"{r['log_loss']:.5f} ({r['log_loss'] / plain['log_loss'] - 1:+.3%})",
             ]
-            for name, r in (("default", plain), ("bloom:1", bloom))
+            for name, r in {"default": plain, **blooms}.items()
         ],
     )
 

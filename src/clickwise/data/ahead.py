@@ -45,7 +45,7 @@ def ahead(
         item = fetched.result()
         return _END if item is _END else work(item, lambda: wait(earlier))
 
-    # The last core is the consumer's. A spare worker shares it only if the consumer spends much of its time waiting.
+    # The last core is the consumer's. A spare worker shares it only while the consumer mostly waits.
     threads, latest = workers(), second
     pool, spare = (ThreadPoolExecutor(count, "clickwise-parse") for count in (max(threads - 1, 1), 1))
     pending = collections.deque([pool.submit(run, first, None, [])])
@@ -55,7 +55,7 @@ def ahead(
         for done in itertools.count():
             while len(pending) < threads + QUEUED:
                 previous, latest = (None, _now(items)) if may_block else (latest, Future())
-                shares = 2 * waited >= worked and (done + len(pending)) % threads == 1
+                shares = waited > worked and (done + len(pending)) % threads == 1
                 pending.append((spare if shares else pool).submit(run, latest, previous, list(pending)))
             start = time.perf_counter()
             if (result := pending.popleft().result()) is _END:

@@ -9,6 +9,12 @@ import pyarrow as pa
 POOL = pa.jemalloc_memory_pool() if "jemalloc" in pa.supported_memory_backends() else pa.default_memory_pool()
 
 
+def release() -> None:
+    """Give back to the system what Arrow's pools hold unused."""
+    for pool in (POOL, pa.default_memory_pool()):
+        pool.release_unused()
+
+
 def buffer(size: int) -> pa.Buffer:
     return pa.allocate_buffer(size, POOL)
 

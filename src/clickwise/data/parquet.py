@@ -76,8 +76,14 @@ def _batches(
         return
     for group in range(metadata.num_row_groups):
         chunks = _chunks(file, metadata, parquet.schema_arrow, group, set(fields))
-        for batch in read(row_groups=[group], columns=[name for name in fields if name not in chunks]):
+        others, rows = [name for name in fields if name not in chunks], metadata.row_group(group).num_rows
+        for batch in read(row_groups=[group], columns=others) if others else _no_columns(rows, step):
             yield batch, {name: chunk.read(len(batch)) for name, chunk in chunks.items()}
+
+
+def _no_columns(rows: int, step: int) -> Iterator[pa.RecordBatch]:
+    for first in range(0, rows, step):
+        yield pa.RecordBatch.from_arrays([pa.nulls(min(step, rows - first))], [""]).select([])
 
 
 def _chunks(

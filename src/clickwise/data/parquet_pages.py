@@ -14,7 +14,7 @@ import pyarrow as pa
 from clickwise.data.arrays import POOL, allocate, buffer
 from clickwise.data.cells import byte
 from clickwise.data.simd import copy16, poke
-from clickwise.jit import lean_kernel, peek, subroutine
+from clickwise.jit import lean_kernel, nth, peek, subroutine
 
 CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "ZSTD": "zstd", "GZIP": "gzip"}
 ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"}
@@ -210,11 +210,16 @@ def _unpack(runs: np.ndarray, count: int, out: int) -> bool:
 @lean_kernel
 def _read_levels(runs: np.ndarray, rows: int, scratch: int, valid: int) -> int:
     """Count the rows that have a value, or return -1. Unless all have, set their bits in `valid`."""
-    if not _unpack(runs, rows, scratch):
+    if not _unpack(runs, min(rows, 1), scratch):
+        return -1
+    if runs[_VALUE] == 1 and runs[_LEFT] >= rows - 1 >= 0:  # one run says that all are there, as is usual
+        runs[_LEFT] -= rows - 1
+        return rows
+    if not _unpack(runs, max(rows - 1, 0), scratch + 4):
         return -1
     present = 0
     for row in range(rows):
-        present += peek(scratch + 4 * row, np.int32)
+        present += nth(scratch, row, np.int32)
     if present < rows:
         for first in range(0, rows, 8):
             bits = 0
@@ -232,7 +237,7 @@ def _read_codes(runs: np.ndarray, count: int, out: int, entries: int) -> bool:
     poke(out + 4 * count, np.int32, 0)
     largest = np.uint32(0)
     for index in range(count):
-        largest = max(largest, peek(out + 4 * index, np.uint32))
+        largest = max(largest, nth(out, index, np.uint32))
     return count == 0 or int(largest) < entries
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from clickwise.data.arrays import release
 from clickwise.data.source import Progress, Source
 from clickwise.errors import InputError, notice, suggest
 from clickwise.features.encoder import Encoder
@@ -114,6 +115,7 @@ class Feed:
 
     def pieces(self, encoder: Encoder, watch: Watch | None = None) -> Iterator[Piece]:
         vars(self).pop("window", None)  # it can be large, and has served
+        release()
         onlookers = [] if self.verdict else [self.see, self.doubts.see if self.doubts else None]
         for piece in to_learn(self.source, encoder, watch, self.progress):
             for see in filter(None, onlookers):
