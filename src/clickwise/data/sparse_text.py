@@ -13,7 +13,7 @@ from clickwise.data.sparse_lines import Parsed
 from clickwise.errors import InputError
 
 _HEAD = 1 << 20
-_BYTES = 1 << 22
+_BYTES = 1 << 21
 _ROWS = 1 << 15
 
 
