@@ -97,3 +97,10 @@ def test_typed_durations_and_moments():
     for parse, text in ((parse_duration, "-1d"), (parse_duration, "1mo"), (parse_moment, "01/02/2024")):
         with pytest.raises(InputError):
             parse(text)
+
+
+def test_a_serial_day_saved_with_five_decimals_keeps_its_hour():
+    batch = open_source({"date": [f"{45_355 + hour / 24:.5f}" for hour in range(24)]}).read()
+    assert (batch.times("date", detect_style(batch, "date")) % 86_400).tolist() == list(
+        range(0, 86_400, 3600)
+    )

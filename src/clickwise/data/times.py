@@ -49,8 +49,8 @@ def number_time(x: float, style: int) -> float:
         for _ in range(3):
             x = x / 1000 if x >= 1e11 else x
         return x if 0 <= x < 1e11 else np.nan
-    if (style != YYMMDDHH) & (20_000 <= x < 80_000):  # a spreadsheet's count of days, to the millisecond
-        return np.rint((x - 25_569) * 86_400_000) / 1000
+    if (style != YYMMDDHH) & (20_000 <= x < 80_000):  # a spreadsheet's count of days
+        return np.rint((x - 25_569) * 86_400)  # saved with five decimals, 02:00 would be 01:59:59.7
     if (style == SERIAL) | (style < YYMMDDHH) | (not 1e6 <= x < 1e14) or x != int(x):
         return np.nan
     digits = int(x) + (2_000_000_000 if style == YYMMDDHH else 0)
