@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 logger = logging.getLogger("clickwise")
@@ -18,13 +18,17 @@ def notice(message: str) -> None:
     logger.warning("%s", message)
 
 
+def listed(names: Sequence[str]) -> str:
+    """The first dozen names, and how many more there are."""
+    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """End a message about an unknown name with the nearest known one, or with what there is."""
     known = list(known)
     if near := difflib.get_close_matches(name, known, n=1):
         return f"did you mean {near[0]!r}?"
-    more = f" and {len(known) - 12} more" if len(known) > 12 else ""
-    return f"choose from {', '.join(map(repr, known[:12]))}{more}"
+    return f"choose from {listed(known)}"
 
 
 def refuse_unknown(keywords: Iterable[str], *groups: Any) -> None:

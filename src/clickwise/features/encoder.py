@@ -32,7 +32,7 @@ class Scalar(NamedTuple):
 
 
 class Encoder:
-    """Encodes by one schema. It never changes, so any number of threads may use it."""
+    """Encodes by one schema. It keeps only caches that threads can share, so any number may use it."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema

@@ -7,7 +7,7 @@ from typing import Any
 
 from clickwise.data.options import column_list
 from clickwise.data.source import Source
-from clickwise.errors import InputError
+from clickwise.errors import InputError, listed
 from clickwise.features.schema import Kind, Roles, Schema, crossed_names, matching
 from clickwise.features.signals import Policy
 from clickwise.storage import PathLike
@@ -94,7 +94,7 @@ class Layout:
             left_out += [(name, f"the {role}") for name, role in source.roles.items() if role not in ROLES]
             if not roles.keys() & {"label", "trials", "converted_at"}:
                 raise InputError(
-                    f"name the label with --label COL; {source.name} has {_some(source.columns)}"
+                    f"name the label with --label COL; {source.name} has {listed(source.columns)}"
                 )
         declared = [
             (n, kind) for option, kind in KINDS.items() for n in _matched(source, getattr(self, option))
@@ -148,7 +148,3 @@ def _matched(source: Source | None, patterns: Columns) -> list[str]:
         pattern if "*" in pattern and source.match([pattern]) else source.find(pattern)
         for pattern in patterns
     ]
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

@@ -34,11 +34,6 @@ def marker_for(notes: Notes, schema: Schema, clock: Clock | None = None, recall:
     return Marker(kept["columns"], kept["clock"] and Clock(*kept["clock"]), known)
 
 
-def clock_of(notes: Notes) -> Clock | None:
-    clock = notes.get("marks", {}).get("clock")
-    return Clock(*clock) if clock else None
-
-
 def good_rows(batch: Batch, labels: np.ndarray) -> tuple[Batch, np.ndarray]:
     if batch.bad is None:
         return batch, labels
